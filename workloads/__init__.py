@@ -1,0 +1,1 @@
+"""Detectors, data sets, tiling, training and scoring. Knows nothing of chips."""

@@ -1,0 +1,128 @@
+"""What every reader returns."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from workloads.boxes import Array, Boxes, Size
+from workloads.errors import WorkloadError
+from workloads.files import read_text
+from workloads.imagery.scene import IMAGE_SUFFIXES
+
+
+@dataclass(frozen=True)
+class Sample:
+    image: Path  # may be absent: labels alone are enough to score saved detections
+    size_wh: Size
+    boxes: Boxes
+    difficult: Array | None = None  # DOTA's and VOC's flag
+    crowd: Array | None = None  # COCO's flag
+    areas_px: Array | None = None  # COCO's own areas, which need not be the boxes'
+    gsd_m: float | None = None
+    image_id: int | str | None = None  # COCO's
+
+    def flags(self, values: Array | None) -> Array:
+        return np.zeros(len(self.boxes), bool) if values is None else values
+
+    def keeping(self, keep: Array) -> Self:
+        def kept(values: Array | None) -> Array | None:
+            return None if values is None else values[keep]
+
+        return replace(
+            self,
+            boxes=self.boxes[keep],
+            difficult=kept(self.difficult),
+            crowd=kept(self.crowd),
+            areas_px=kept(self.areas_px),
+        )
+
+
+@dataclass(frozen=True)
+class Dataset:
+    path: Path
+    format: str
+    class_names: tuple[str, ...]
+    samples: tuple[Sample, ...] = field(repr=False)
+    category_ids: tuple[int, ...] | None = None  # COCO's, by class
+
+    @property
+    def name(self) -> str:
+        path = self.path.resolve()
+        parts = [part for part in (path.parent if path.is_file() else path).parts if part != "images"]
+        is_split = re.fullmatch(r"(train|val|valid|validation|test|annotations)\d*", parts[-1].lower())
+        return "/".join(parts[-2:]) if is_split else parts[-1]
+
+    def subset(self, indices: Iterable[int]) -> Self:
+        return replace(self, samples=tuple(self.samples[index] for index in indices))
+
+    def fold(self, index: int, folds: int, seed: int = 0) -> tuple[Self, Self]:
+        """Whole images for training and for holding out, dealt evenly by each image's commonest class."""
+        if len(self.samples) < 2:
+            raise WorkloadError(f"{self.path}: one image cannot be split for training and checking")
+        commonest = [np.bincount(sample.boxes.classes + 1, minlength=1).argmax() for sample in self.samples]
+        shuffled = np.random.default_rng(seed).random(len(self.samples))
+        order = np.lexsort((shuffled, -np.array(commonest)))
+        held = np.sort(order[index % len(order) :: folds])
+        return self.subset(np.setdiff1d(order, held)), self.subset(held)
+
+    def with_classes(self, names: Sequence[str]) -> Self:
+        """Only the objects of these classes, numbered in this order."""
+        lookup = match_names(self.class_names, names)
+        samples = []
+        for sample in self.samples:
+            kept = sample.keeping(lookup[sample.boxes.classes] >= 0)
+            samples.append(replace(kept, boxes=replace(kept.boxes, classes=lookup[kept.boxes.classes])))
+        return replace(self, class_names=tuple(names), samples=tuple(samples), category_ids=None)
+
+
+def class_key(name: str) -> str:
+    """`Small vehicle`, `small-vehicle` and `small_vehicle` are one class."""
+    return re.sub(r"[\s_-]+", "-", name.strip().casefold())
+
+
+def match_names(names: Sequence[str], wanted: Sequence[str]) -> Array:
+    """For each name, its index in `wanted`, or −1."""
+    index = {class_key(name): position for position, name in enumerate(wanted)}
+    return np.array([index.get(class_key(name), -1) for name in names], np.int64)
+
+
+def number_classes(names_by_image: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], list[Array]]:
+    """The class list of a format that has none, and each image's class numbers."""
+    spelling = {class_key(name): name for names in names_by_image[::-1] for name in names[::-1]}
+    class_names = tuple(spelling[key] for key in sorted(spelling))
+    return class_names, [match_names(names, class_names) for names in names_by_image]
+
+
+def files_in(folder: Path, suffixes: Sequence[str] = IMAGE_SUFFIXES, deep: bool = False) -> list[Path]:
+    found = folder.rglob("*") if deep else folder.glob("*")
+    return sorted(path for path in found if path.suffix.lower() in suffixes and not path.name.startswith("."))
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """The first of these entries that exists, in any letter case."""
+    entries = {path.name.lower(): path for path in folder.glob("*")}
+    return next((entries[name] for name in names if name in entries), None)
+
+
+def label_lines(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """The place and fields of each line that says something."""
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        fields = [part.strip(',"') for part in re.split(r"[\s;]+", line.partition("#")[0]) if part.strip(',"')]
+        if len(fields) == 1:
+            fields = fields[0].split(",")
+        if fields:
+            yield f"{path}, line {number}", fields
+
+
+def numbers(fields: Sequence[object], where: str) -> Array:
+    try:
+        values = np.array([float(str(text).replace(",", ".")) for text in fields])
+    except ValueError:
+        raise WorkloadError(f"{where}: expected numbers, found {' '.join(map(str, fields))[:80]!r}") from None
+    if not np.isfinite(values).all():
+        raise WorkloadError(f"{where}: {values.tolist()} holds a value that is not finite")
+    return values

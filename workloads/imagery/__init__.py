@@ -1,0 +1,1 @@
+"""Reading, enhancing and drawing on scenes."""

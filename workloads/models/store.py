@@ -1,0 +1,99 @@
+"""Finding a model by name or path, without torch."""
+
+import difflib
+import lzma
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import numpy_helper
+
+from workloads.errors import WorkloadError
+from workloads.models.card import ModelCard, read_card
+from workloads.models.catalog import ARCHITECTURES, SAMPLE
+
+GRAPHS = Path(__file__).with_name("graphs")
+SAMPLE_PATH = Path(__file__).with_name("sample.onnx")
+
+# Graphs are stored with a class count that matches no layer's width, so every dimension that depends on it
+# can be found and replaced. Ultralytics caps its class branch at 100 channels, which is recognisable too.
+PLACEHOLDER_CLASSES = 101
+CLASS_WIDTH_KEY = "least_class_width"
+MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Model:
+    card: ModelCard
+    proto: onnx.ModelProto = field(repr=False)
+    path: Path | None = None  # None for a weight-free graph
+
+
+def load_model(name: str, class_count: int | None = None) -> Model:
+    if name in ARCHITECTURES:
+        proto = onnx.load_from_string(lzma.decompress(graph_path(name).read_bytes()))
+        count = ARCHITECTURES[name].class_count if class_count is None else class_count
+        _set_class_count(proto, name, count)
+        card = replace(read_card(name, proto, has_weights=False), class_names=tuple(map(str, range(count))))
+        return Model(card, proto)
+    if class_count is not None:
+        raise WorkloadError(f"{name}: a class count can be set only for a built-in, weight-free model")
+    path = SAMPLE_PATH if name == SAMPLE else Path(name)
+    if not path.is_file():
+        close = difflib.get_close_matches(name.lower(), [*ARCHITECTURES, SAMPLE], 1)
+        hint = f"did you mean {close[0]}?" if close and not path.suffix else "see `orbitbench models`"
+        raise WorkloadError(f"{name}: no such model file or built-in model; {hint}")
+    if path.suffix.lower() in (".pt", ".pth"):
+        raise WorkloadError(f"{name}: this is a checkpoint; turn it into ONNX with `orbitbench export`")
+    try:
+        proto = onnx.load_from_string(path.read_bytes())
+    except DecodeError:
+        raise WorkloadError(f"{name}: not an ONNX model, or damaged") from None
+    if not proto.graph.node or not proto.graph.output or not proto.opset_import:
+        raise WorkloadError(f"{name}: not an ONNX model, or damaged: it has no complete graph")
+    return Model(read_card(name, proto), proto, path)
+
+
+def graph_path(name: str) -> Path:
+    return GRAPHS / f"{name}.onnx.xz"
+
+
+def _set_class_count(proto: onnx.ModelProto, name: str, count: int) -> None:
+    if not 1 <= count <= MAX_CLASSES:
+        raise WorkloadError(f"the class count must be 1 to {MAX_CLASSES}, not {count}")
+    swaps = {PLACEHOLDER_CLASSES: count}
+    for head in ARCHITECTURES[name].anchors:
+        swaps |= {times * (PLACEHOLDER_CLASSES + 5): times * (count + 5) for times in (1, len(head))}
+    for entry in proto.metadata_props:
+        if entry.key == CLASS_WIDTH_KEY:
+            swaps[100] = max(int(entry.value), min(count, 100))
+    for tensor in proto.graph.initializer:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            tensor.dims[:] = [swaps.get(dim, dim) for dim in tensor.dims]
+        elif tensor.data_type == onnx.TensorProto.INT64:
+            values = numpy_helper.to_array(tensor).ravel().tolist()
+            tensor.raw_data = np.array([swaps.get(value, value) for value in values], "<i8").tobytes()
+            del tensor.int64_data[:]
+    for node in proto.graph.node:
+        if node.op_type == "Conv":
+            for attribute in node.attribute:
+                if attribute.name == "group":
+                    attribute.i = swaps.get(attribute.i, attribute.i)
+
+
+def with_seeded_weights(model: Model, seed: int = 0) -> onnx.ModelProto:
+    """A runnable copy of a weight-free graph, scaled so that activations neither vanish nor overflow."""
+    proto = onnx.ModelProto()
+    proto.CopyFrom(model.proto)
+    rng = np.random.default_rng(seed)
+    for tensor in proto.graph.initializer:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            shape = tuple(tensor.dims)
+            if len(shape) > 1:
+                values = rng.standard_normal(shape, np.float32) * np.float32(np.prod(shape[1:]) ** -0.5)
+            else:
+                values = rng.uniform(0.1, 0.3, shape).astype(np.float32)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    return proto

@@ -1,0 +1,1 @@
+"""The two papers: what they claim, and their experiments as resumable runs."""

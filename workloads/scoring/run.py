@@ -1,0 +1,30 @@
+"""Running a detector over a data set."""
+
+from collections.abc import Sequence
+
+from workloads.data.dataset import Dataset, Sample
+from workloads.detection.pipeline import Detector, Found, Settings, in_parallel
+from workloads.errors import WorkloadError
+from workloads.imagery.scene import open_scene
+from workloads.progress import progress
+
+
+def detect_all(
+    detector: Detector, dataset: Dataset, settings: Settings, bands: Sequence[int] | None = None, quiet: bool = False
+) -> list[Found]:
+    if missing := [sample.image for sample in dataset.samples if not sample.image.is_file()]:
+        raise WorkloadError(f"{missing[0]}: no such image file ({len(missing)} of the data set's images are missing)")
+
+    def detect(sample: Sample) -> Found:
+        with open_scene(sample.image, bands) as scene:
+            if scene.size_wh != sample.size_wh:
+                raise WorkloadError(
+                    f"{sample.image}: is {scene.size_wh[0]}x{scene.size_wh[1]}, "
+                    f"but its labels are for {sample.size_wh[0]}x{sample.size_wh[1]}"
+                )
+            found = detector.detect(scene, settings)
+        bar.advance()
+        return found
+
+    with progress("Detecting", len(dataset.samples), quiet=quiet) as bar:
+        return in_parallel(detect, dataset.samples, detector.lanes)
