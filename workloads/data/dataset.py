@@ -111,7 +111,9 @@ def child(folder: Path, *names: str) -> Path | None:
 def label_lines(path: Path) -> Iterator[tuple[str, list[str]]]:
     """The place and fields of each line that says something."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        fields = [part.strip(',"') for part in re.split(r"[\s;]+", line.partition("#")[0]) if part.strip(',"')]
+        fields = [
+            part.strip(',"') for part in re.split(r"[\s;]+", line.partition("#")[0]) if part.strip(',"')
+        ]
         if len(fields) == 1:
             fields = fields[0].split(",")
         if fields:

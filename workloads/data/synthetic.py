@@ -30,14 +30,26 @@ _ROTOR: Part = ([(-0.2, -0.32), (-0.17, -0.35), (0.5, 0.32), (0.47, 0.35)], 0.3)
 # Class: shortest and longest length in pixels, and the parts.
 _SHAPES: dict[Kind, dict[str, tuple[int, int, list[Part]]]] = {
     "overhead": {
-        "small-vehicle": (16, 30, [_slab(-0.5, 0.5, 0.21), _slab(0.08, 0.24, 0.18, 0.3), _slab(-0.36, -0.26, 0.17, 0.3)]),
+        "small-vehicle": (
+            16,
+            30,
+            [_slab(-0.5, 0.5, 0.21), _slab(0.08, 0.24, 0.18, 0.3), _slab(-0.36, -0.26, 0.17, 0.3)],
+        ),
         "large-vehicle": (42, 80, [_slab(-0.5, 0.3, 0.11), _slab(0.33, 0.5, 0.1, 0.6)]),
         "ship": (36, 120, [_HULL, _slab(-0.35, -0.05, 0.07, 0.55)]),
         "plane": (45, 120, [_slab(-0.5, 0.5, 0.05), _swept(0.18, 0.46, 0.22), _swept(-0.35, 0.17, 0.1)]),
-        "helicopter": (34, 64, [_slab(-0.05, 0.42, 0.1), _slab(-0.5, 0, 0.03), _ROTOR, ([(x, -y) for x, y in _ROTOR[0]], 0.3)]),
+        "helicopter": (
+            34,
+            64,
+            [_slab(-0.05, 0.42, 0.1), _slab(-0.5, 0, 0.03), _ROTOR, ([(x, -y) for x, y in _ROTOR[0]], 0.3)],
+        ),
     },
     "space": {
-        "satellite": (20, 150, [_slab(-0.5, -0.16, 0.1, 0.55), _slab(0.16, 0.5, 0.1, 0.55), _slab(-0.14, 0.14, 0.16)]),
+        "satellite": (
+            20,
+            150,
+            [_slab(-0.5, -0.16, 0.1, 0.55), _slab(0.16, 0.5, 0.1, 0.55), _slab(-0.14, 0.14, 0.16)],
+        ),
         "rocket-body": (20, 130, [_slab(-0.35, 0.5, 0.11), ([(-0.5, -0.1), (-0.3, 0), (-0.5, 0.1)], 0.6)]),
         "debris": (10, 50, [([(-0.5, 0.1), (-0.1, -0.4), (0.1, -0.1), (0.5, -0.2), (0.2, 0.4)], 0.8)]),
     },
@@ -50,12 +62,16 @@ def class_names(kind: Kind) -> tuple[str, ...]:
 
 def generate(kind: Kind, count: int, size_wh: Size, seed: int = 0) -> Iterator[Picture]:
     if not all(64 <= side <= MAX_SIDE_PX for side in size_wh):
-        raise WorkloadError(f"a generated scene is 64 to {MAX_SIDE_PX} px a side, not {size_wh[0]}x{size_wh[1]}")
+        raise WorkloadError(
+            f"a generated scene is 64 to {MAX_SIDE_PX} px a side, not {size_wh[0]}x{size_wh[1]}"
+        )
     for number in range(count):
         rng = np.random.default_rng([seed, number])
         area_px = size_wh[0] * size_wh[1]
         rgb = _ground(rng, size_wh) if kind == "overhead" else _sky(rng, size_wh)
-        boxes = _place(rng, rgb, kind, max(3, area_px // 22_000) if kind == "overhead" else rng.integers(1, 4))
+        boxes = _place(
+            rng, rgb, kind, max(3, area_px // 22_000) if kind == "overhead" else rng.integers(1, 4)
+        )
         noise = rng.standard_normal(rgb.shape, np.float32) * rng.uniform(1, 6)
         blurred = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.4, 0.9))
         yield f"{kind}-{seed}-{number:04d}", (blurred + noise).clip(0, 255).astype(np.uint8), boxes
@@ -68,15 +84,23 @@ def _clouds(rng: np.random.Generator, size_wh: Size, cell_px: int, channels: int
 
 def _ground(rng: np.random.Generator, size_wh: Size) -> Array:
     tone = rng.uniform(50, 130) + rng.uniform(-18, 18, 3).astype(np.float32)
-    texture = 9 * _clouds(rng, size_wh, 160, 3) + 10 * _clouds(rng, size_wh, 48, 1) + 4 * _clouds(rng, size_wh, 6, 1)
+    texture = (
+        9 * _clouds(rng, size_wh, 160, 3)
+        + 10 * _clouds(rng, size_wh, 48, 1)
+        + 4 * _clouds(rng, size_wh, 6, 1)
+    )
     rgb = (tone + texture).clip(0, 255).astype(np.uint8)
     for _ in range(max(2, size_wh[0] * size_wh[1] // 30_000)):  # roads, roofs and trees, as distractors
         centre = rng.uniform(0, size_wh)
         colour = (rng.uniform(30, 190) + rng.uniform(-20, 20, 3)).tolist()
-        sides = (900, rng.uniform(3, 40)) if rng.random() < 0.3 else (rng.uniform(30, 110), rng.uniform(30, 80))
+        sides = (
+            (900, rng.uniform(3, 40)) if rng.random() < 0.3 else (rng.uniform(30, 110), rng.uniform(30, 80))
+        )
         corners = cv2.boxPoints((tuple(centre), sides, rng.uniform(0, 180)))
         cv2.fillPoly(rgb, [corners.astype(np.int32)], colour, cv2.LINE_AA)
-        cv2.circle(rgb, rng.integers(0, size_wh).tolist(), int(rng.integers(3, 14)), (35, 62, 38), -1, cv2.LINE_AA)
+        cv2.circle(
+            rgb, rng.integers(0, size_wh).tolist(), int(rng.integers(3, 14)), (35, 62, 38), -1, cv2.LINE_AA
+        )
     return rgb
 
 
@@ -109,7 +133,9 @@ def _place(rng: np.random.Generator, rgb: Array, kind: Kind, count: int) -> Boxe
             continue
         colour = rng.uniform(170, 235) + rng.uniform(-45, 20, 3)
         shadows = [(outline + 2, np.full(3, 25.0)) for outline in drawn] if kind == "overhead" else []
-        for outline, paint in shadows + [(line, colour * part[1]) for line, part in zip(drawn, parts, strict=True)]:
+        for outline, paint in shadows + [
+            (line, colour * part[1]) for line, part in zip(drawn, parts, strict=True)
+        ]:
             # OpenCV puts pixel centres at whole coordinates; boxes put them at halves.
             cv2.fillPoly(rgb, [((outline - 0.5) * 16).astype(np.int32)], paint.tolist(), cv2.LINE_AA, shift=4)
         placed = np.vstack([placed, box])

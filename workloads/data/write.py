@@ -10,10 +10,10 @@ import yaml
 
 from workloads.boxes import Array, Boxes, Size, to_centres
 from workloads.data.dataset import Dataset
+from workloads.detection.plan import size_to_fit
 from workloads.detection.tiling import plan_tiles
 from workloads.errors import WorkloadError
-from workloads.imagery.resize import resized, size_to_fit
-from workloads.imagery.scene import open_scene, read_rgb, write_rgb
+from workloads.imagery.scene import open_scene, read_rgb, resized, write_rgb
 
 Picture = tuple[str, Array, Boxes]  # name, pixels, labels
 

@@ -21,7 +21,12 @@ from workloads.imagery.scene import is_tiff
 
 _Ours = TypedDict(
     "_Ours",
-    {"image": str, "class": str | int, "score": FiniteFloat, "box": tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]},
+    {
+        "image": str,
+        "class": str | int,
+        "score": FiniteFloat,
+        "box": tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat],
+    },
 )
 
 
@@ -34,7 +39,10 @@ class _CocoResult(TypedDict):
 
 def as_records(image: str, boxes: Boxes, names: Sequence[str]) -> list[dict[str, Any]]:
     columns = (boxes.classes.tolist(), boxes.scores.round(6).tolist(), boxes.xyxy.round(3).tolist())
-    records = [{"image": image, "class": names[index], "score": score, "box": box} for index, score, box in zip(*columns, strict=True)]
+    records = [
+        {"image": image, "class": names[index], "score": score, "box": box}
+        for index, score, box in zip(*columns, strict=True)
+    ]
     if boxes.corners is not None:
         for record, corners in zip(records, boxes.corners.round(3).tolist(), strict=True):
             record["corners"] = corners
@@ -64,7 +72,9 @@ def as_geojson_features(image: Path, boxes: Boxes, names: Sequence[str]) -> list
     return features
 
 
-def write_dota_submission(path: Path, images: Sequence[Path], detections: Sequence[Boxes], names: Sequence[str]) -> None:
+def write_dota_submission(
+    path: Path, images: Sequence[Path], detections: Sequence[Boxes], names: Sequence[str]
+) -> None:
     files = [f"Task2_{re.sub(r'[^a-z0-9-]', '-', class_key(name))}.txt" for name in names]
     lines: dict[str, list[str]] = {file: [] for file in files}
     for image, boxes in zip(images, detections, strict=True):
@@ -89,20 +99,32 @@ def read_detections(path: Path, dataset: Dataset) -> tuple[list[Boxes], tuple[st
     if rows and isinstance(rows[0], dict) and "image_id" in rows[0]:
         results = validated(TypeAdapter(list[_CocoResult]), rows, path)
         images, names = [row["image_id"] for row in results], dataset.class_names
-        class_of = {category: index for index, category in enumerate(dataset.category_ids or range(len(names)))}
+        class_of = {
+            category: index for index, category in enumerate(dataset.category_ids or range(len(names)))
+        }
         if unknown := {row["category_id"] for row in results} - class_of.keys():
-            raise WorkloadError(f"{path}: category_id {min(unknown)} is not in {dataset.path} ({list(class_of)[:20]})")
+            raise WorkloadError(
+                f"{path}: category_id {min(unknown)} is not in {dataset.path} ({list(class_of)[:20]})"
+            )
         xywh = np.array([row["bbox"] for row in results])
         xyxy = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
-        boxes = Boxes.of(xyxy, [class_of[row["category_id"]] for row in results], [row["score"] for row in results])
+        boxes = Boxes.of(
+            xyxy, [class_of[row["category_id"]] for row in results], [row["score"] for row in results]
+        )
     else:
         ours = validated(TypeAdapter(list[_Ours]), rows, path)
         images = [row["image"] for row in ours]
         numbers = {name: index for index, name in enumerate(sorted({str(row["class"]) for row in ours}))}
         names = tuple(numbers)
-        boxes = Boxes.of([row["box"] for row in ours], [numbers[str(row["class"])] for row in ours], [row["score"] for row in ours])
+        boxes = Boxes.of(
+            [row["box"] for row in ours],
+            [numbers[str(row["class"])] for row in ours],
+            [row["score"] for row in ours],
+        )
         if (inverted := np.flatnonzero((to_xywh(boxes.xyxy)[:, 2:] < 0).any(1))).size:
-            raise WorkloadError(f"{path}: detection {inverted[0]}: a box is [x1, y1, x2, y2], with x1 ≤ x2 and y1 ≤ y2")
+            raise WorkloadError(
+                f"{path}: detection {inverted[0]}: a box is [x1, y1, x2, y2], with x1 ≤ x2 and y1 ≤ y2"
+            )
     sample_of = _samples_of(set(images), dataset, path)
     members = defaultdict(list)
     for index, image in enumerate(images):
@@ -116,7 +138,12 @@ def _samples_of(images: set[int | str], dataset: Dataset, path: Path) -> dict[in
     for index, sample in enumerate(dataset.samples):
         stem = sample.image.stem
         image_id = sample.image_id if sample.image_id is not None else int(stem) if stem.isdecimal() else stem
-        for key in (("id", image_id), ("tail", sample.image.parts[-2:]), ("name", sample.image.name), ("name", stem)):
+        for key in (
+            ("id", image_id),
+            ("tail", sample.image.parts[-2:]),
+            ("name", sample.image.name),
+            ("name", stem),
+        ):
             known[key].append(index)
     found = {}
     for image in images:
@@ -124,6 +151,8 @@ def _samples_of(images: set[int | str], dataset: Dataset, path: Path) -> dict[in
         keys = (("id", image), ("tail", written.parts[-2:]), ("name", written.name), ("name", written.stem))
         matches = next((known[key] for key in keys if key in known), [])
         if len(matches) != 1:
-            raise WorkloadError(f"{path}: image {image!r} matches {len(matches) or 'none'} of the images in {dataset.path}")
+            raise WorkloadError(
+                f"{path}: image {image!r} matches {len(matches) or 'none'} of the images in {dataset.path}"
+            )
         found[image] = matches[0]
     return found

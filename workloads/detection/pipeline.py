@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -13,29 +13,16 @@ from workloads.boxes import Array, Boxes, Size
 from workloads.detection.decode import Layout, decode, recognise
 from workloads.detection.merge import merge_paper, merge_whole
 from workloads.detection.nms import nms
-from workloads.detection.tiling import TilePlan, plan_paper_split, plan_tiles
+from workloads.detection.plan import Settings, plan_for
+from workloads.detection.tiling import TilePlan
 from workloads.errors import WorkloadError
-from workloads.imagery.resize import resized, size_to_fit
-from workloads.imagery.scene import MAX_DECODED_PIXELS, ArrayScene, Scene
-from workloads.models.card import Fit, ModelCard
+from workloads.imagery.scene import MAX_DECODED_PIXELS, ArrayScene, Scene, resized
+from workloads.models.card import ModelCard
 
 RunBatch = Callable[[Array], Sequence[Array]]  # float32 NCHW in 0..1 → the graph's outputs
-Merge = Literal["whole", "paper"]
 T = TypeVar("T")
 R = TypeVar("R")
 PAD_LEVEL = 114  # the grey that YOLO models are trained to ignore
-SCORING_CONFIDENCE = 0.001  # average precision needs the whole curve
-
-
-@dataclass(frozen=True)
-class Settings:
-    tile_wh: Size | None = None  # default: the model's own
-    overlap_px: int | None = None
-    confidence: float = 0.25
-    nms_iou: float = 0.5
-    merge: Merge = "whole"
-    fit: Fit | None = None  # default: as the model was trained
-    scale: float = 1.0  # the scene is resized by this before it is cut
 
 
 @dataclass(frozen=True)
@@ -46,29 +33,14 @@ class Found:
     full_tiles: int  # tiles in which a model's built-in selection ran out of room
 
 
-def plan_for(card: ModelCard, scene_wh: Size, settings: Settings) -> TilePlan:
-    """The network inputs for one scene. A resized frame is a plan of one tile."""
-    fit = settings.fit or card.fit
-    scene_wh = (max(1, round(scene_wh[0] * settings.scale)), max(1, round(scene_wh[1] * settings.scale)))
-    if fit == "split" and not (settings.tile_wh or card.fixed_wh):
-        # The smallest tiles that keep the paper's 160 px overlap.
-        width, height = (math.ceil((side + 160) / 2 / card.stride_px) * card.stride_px for side in scene_wh)
-        return plan_paper_split(scene_wh, (width, height))
-    tile_wh = card.input_size(settings.tile_wh)
-    if fit == "split":
-        return plan_paper_split(scene_wh, tile_wh)
-    step = 0 if card.fixed_wh else card.stride_px
-    if fit == "resize":
-        return plan_tiles(size_to_fit(scene_wh, tile_wh), tile_wh, 0, step)
-    return plan_tiles(scene_wh, tile_wh, settings.overlap_px, step)
-
-
 def as_planned(scene: Scene, plan: TilePlan) -> Scene:
     """The scene at the scale that the plan's windows refer to."""
     if plan.scene_wh == scene.size_wh:
         return scene
     if max(math.prod(scene.size_wh), math.prod(plan.scene_wh)) > MAX_DECODED_PIXELS:
-        raise WorkloadError(f"a scene of over {MAX_DECODED_PIXELS:,} pixels cannot be resized; tile it instead")
+        raise WorkloadError(
+            f"a scene of over {MAX_DECODED_PIXELS:,} pixels cannot be resized; tile it instead"
+        )
     return ArrayScene(resized(scene.window((0, 0, *scene.size_wh)), plan.scene_wh))
 
 
@@ -111,7 +83,9 @@ class Detector:
         count = (self._layout and self._layout.class_count) or self._highest_class + 1
         return self.card.class_names or tuple(map(str, range(count)))
 
-    def detect(self, scene: Scene, settings: Settings, on_tiles: Callable[[int], None] | None = None) -> Found:
+    def detect(
+        self, scene: Scene, settings: Settings, on_tiles: Callable[[int], None] | None = None
+    ) -> Found:
         plan = plan_for(self.card, scene.size_wh, settings)
         pixels = as_planned(scene, plan).window
         step = self.card.fixed_batch or 1
@@ -127,15 +101,29 @@ class Detector:
                 boxes = decode(output, layout, settings.confidence)
                 count, selected = len(boxes), layout.kind == "selected"
                 boxes = boxes.moved(window[:2]).clipped(window)
-                results.append((boxes if selected else nms(boxes, settings.nms_iou), count, selected and count == len(output)))
+                results.append(
+                    (
+                        boxes if selected else nms(boxes, settings.nms_iou),
+                        count,
+                        selected and count == len(output),
+                    )
+                )
             if on_tiles:
                 on_tiles(len(windows))
             return results
 
         batches = in_parallel(run_batch, range(0, len(plan), step), self.lanes)
         tiles, counts, full = zip(*(item for batch in batches for item in batch), strict=True)
-        boxes = merge_whole(tiles, plan) if settings.merge == "whole" else merge_paper(tiles, plan, settings.nms_iou)
+        boxes = (
+            merge_whole(tiles, plan)
+            if settings.merge == "whole"
+            else merge_paper(tiles, plan, settings.nms_iou)
+        )
         self._highest_class = max(self._highest_class, int(boxes.classes.max(initial=0)))
         if self._highest_class >= len(self.class_names):
-            raise WorkloadError(f"{self.card.name}: reports class {self._highest_class}, which its metadata does not name")
-        return Found(boxes.moved(scale_xy=np.divide(scene.size_wh, plan.scene_wh)), plan, sum(counts), sum(full))
+            raise WorkloadError(
+                f"{self.card.name}: reports class {self._highest_class}, which its metadata does not name"
+            )
+        return Found(
+            boxes.moved(scale_xy=np.divide(scene.size_wh, plan.scene_wh)), plan, sum(counts), sum(full)
+        )

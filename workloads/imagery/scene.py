@@ -75,6 +75,12 @@ def write_rgb(path: Path, rgb: Array) -> None:
     write_file(path, cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
 
 
+def resized(rgb: Array, size_wh: Size) -> Array:
+    return cv2.resize(
+        rgb, size_wh, interpolation=cv2.INTER_AREA if size_wh[0] < rgb.shape[1] else cv2.INTER_LINEAR
+    )
+
+
 def is_tiff(path: Path) -> bool:
     return _magic(path) in (b"II", b"MM")
 

@@ -65,6 +65,7 @@ def _set_class_count(proto: onnx.ModelProto, name: str, count: int) -> None:
         raise WorkloadError(f"the class count must be 1 to {MAX_CLASSES}, not {count}")
     swaps = {PLACEHOLDER_CLASSES: count}
     for head in ARCHITECTURES[name].anchors:
+        swaps[PLACEHOLDER_CLASSES + 1] = count + 1
         swaps |= {times * (PLACEHOLDER_CLASSES + 5): times * (count + 5) for times in (1, len(head))}
     for entry in proto.metadata_props:
         if entry.key == CLASS_WIDTH_KEY:

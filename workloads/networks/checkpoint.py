@@ -50,9 +50,19 @@ def load_checkpoint(path: Path) -> Checkpoint:
         card = ModelCard(**content["card"] | {"enhancement": Enhancement(**content["card"]["enhancement"])})
         network = build(card.name, len(card.class_names))
         network.load_state_dict(content["weights"])
-    except (pickle.UnpicklingError, AttributeError, ImportError, LookupError, RuntimeError, TypeError, ValueError) as error:
+    except (
+        pickle.UnpicklingError,
+        AttributeError,
+        ImportError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         cause = str(error).strip().partition("\n")[0][:200]
-        raise WorkloadError(f"{path}: not a checkpoint of orbitbench or ultralytics, or damaged: {cause}") from None
+        raise WorkloadError(
+            f"{path}: not a checkpoint of orbitbench or ultralytics, or damaged: {cause}"
+        ) from None
     return Checkpoint(network, card, content["resume"])
 
 

@@ -56,18 +56,29 @@ class Experiment:
         return [result.boxes for result in found]
 
     def score(
-        self, name: str, runs: Sequence[Run], detections: Sequence[Sequence[Boxes]], small: Sequence[int] | None = None
+        self,
+        name: str,
+        runs: Sequence[Run],
+        detections: Sequence[Sequence[Boxes]],
+        small: Sequence[int] | None = None,
     ) -> None:
         """Score one variant's seeds, on every test image or on those listed in `small`."""
         subset: Subset = "all" if small is None else "small"
         images = range(len(self.test.samples)) if small is None else small
-        test, detections = self.test.subset(images), [[found[index] for index in images] for found in detections]
+        test, detections = (
+            self.test.subset(images),
+            [[found[index] for index in images] for found in detections],
+        )
         scores = [score_coco(test, found) for found in detections]
         seeds = [(score.map50, score.map50_95) for score in scores]
-        draws = self._draws[name, subset] = np.mean([resampled_scores(test, found) for found in detections], 0)
+        draws = self._draws[name, subset] = np.mean(
+            [resampled_scores(test, found) for found in detections], 0
+        )
         at50, over_all = (_estimate(value, draws[:, k]) for k, value in enumerate(np.mean(seeds, 0)))
         first, history = runs[0], runs[0].summary["history"]
-        under = sum(row.get("steps_under_tau", 0) for row in history) / (len(history) * first.summary["steps_per_epoch"])
+        under = sum(row.get("steps_under_tau", 0) for row in history) / (
+            len(history) * first.summary["steps_per_epoch"]
+        )
         self.variants[name, subset] = Variant(
             name=name,
             model=first.model,
@@ -76,7 +87,10 @@ class Experiment:
             map50=at50,
             map50_95=over_all,
             seeds=seeds,
-            by_class={key: np.mean([score.by_class[key] for score in scores], 0).tolist() for key in scores[0].by_class},
+            by_class={
+                key: np.mean([score.by_class[key] for score in scores], 0).tolist()
+                for key in scores[0].by_class
+            },
             images_seen=first.summary["images_seen"],
             extra_samples=sum(row["extra_samples"] for row in history),
             replay_rate=None if first.recipe.replay_tau is None else under,
@@ -98,13 +112,17 @@ class Experiment:
                     against=against,
                     subset=subset,
                     metric=metric,
-                    measured=_estimate(getattr(ours, metric).value - getattr(theirs, metric).value, draws[:, k]),
+                    measured=_estimate(
+                        getattr(ours, metric).value - getattr(theirs, metric).value, draws[:, k]
+                    ),
                     seed_noise=max((float(np.ptp(np.array(v.seeds)[:, k])) for v in repeated), default=None),
                     published=published[k] if published else None,
                 )
             )
 
-    def save(self, paper: Literal["tiled-targets", "space-objects"], profile: str, recipe: Recipe, notes: list[str]) -> Ablation:
+    def save(
+        self, paper: Literal["tiled-targets", "space-objects"], profile: str, recipe: Recipe, notes: list[str]
+    ) -> Ablation:
         summaries = [run.summary for run in self.runs.values()]
         record = Ablation(
             paper=paper,
@@ -114,7 +132,9 @@ class Experiment:
             recipe=asdict(recipe),
             input_wh=self.input_wh,
             scene_wh=Counter(sample.size_wh for sample in self.test.samples).most_common(1)[0][0],
-            training_minutes=round(sum(row["seconds"] for summary in summaries for row in summary["history"]) / 60, 1),
+            training_minutes=round(
+                sum(row["seconds"] for summary in summaries for row in summary["history"]) / 60, 1
+            ),
             device=summaries[0]["device"],
             variants=list(self.variants.values()),
             differences=self.differences,

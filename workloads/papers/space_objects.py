@@ -33,7 +33,13 @@ BUDGETS = {
 
 
 def reproduce(
-    data: Path, out: Path, recipe: Recipe, profile: str, seeds: int, open_detector: OpenDetector, second: Path | None = None
+    data: Path,
+    out: Path,
+    recipe: Recipe,
+    profile: str,
+    seeds: int,
+    open_detector: OpenDetector,
+    second: Path | None = None,
 ) -> list[Ablation]:
     """`seeds` repeats the baseline alone, to show the noise."""
     budget = BUDGETS[profile]
@@ -42,11 +48,15 @@ def reproduce(
         experiments[1].folder = out / f"{experiments[0].folder.name}-second"
     tau, note = choose_tau(experiments[0], recipe, budget)
     records = []
-    for experiment, tables in zip(experiments, (published.SPARK_SCORES, published.SPEED_SCORES), strict=False):
+    for experiment, tables in zip(
+        experiments, (published.SPARK_SCORES, published.SPEED_SCORES), strict=False
+    ):
         first = experiment is experiments[0]
         runs = train_variants(experiment, recipe, tau, seeds, budget.larger_scales if first else "")
         notes = _score(experiment, runs, recipe, tables, published.SPARK_SMALL_SCORES if first else {})
-        records.append(experiment.save("space-objects", profile, replace(recipe, replay_tau=tau), [note, *notes]))
+        records.append(
+            experiment.save("space-objects", profile, replace(recipe, replay_tau=tau), [note, *notes])
+        )
     return records
 
 
@@ -62,7 +72,11 @@ def _experiment(data: Path, out: Path, open_detector: OpenDetector) -> Experimen
 def choose_tau(experiment: Experiment, recipe: Recipe, budget: Budget) -> tuple[float, str]:
     """By cross-validation on the training set alone. A tie goes to the value nearest the paper's 0.4."""
     share = budget.tau_epoch_share
-    short = replace(recipe, epochs=max(1, round(recipe.epochs * share)), mosaic_off_epochs=round(recipe.mosaic_off_epochs * share))
+    short = replace(
+        recipe,
+        epochs=max(1, round(recipe.epochs * share)),
+        mosaic_off_epochs=round(recipe.mosaic_off_epochs * share),
+    )
     scores = {}
     for tau in budget.taus:
         runs = [
@@ -78,17 +92,26 @@ def choose_tau(experiment: Experiment, recipe: Recipe, budget: Budget) -> tuple[
     )
 
 
-def train_variants(experiment: Experiment, recipe: Recipe, tau: float, seeds: int, larger_scales: str) -> dict[str, list[Run]]:
+def train_variants(
+    experiment: Experiment, recipe: Recipe, tau: float, seeds: int, larger_scales: str
+) -> dict[str, list[Run]]:
     runs: dict[str, list[Run]] = {}
     for name, (model, bilateral, clahe, extra) in published.SPACE_VARIANTS.items():
         own = replace(recipe, enhancement=replace(recipe.enhancement, bilateral=bilateral, clahe=clahe))
         if extra == "replay":
             own = replace(own, replay_tau=tau)
         elif extra == "random":
-            own = replace(own, random_extra=tuple(row["extra_samples"] for row in runs["replay"][0].summary["history"]))
-        runs[name] = [experiment.train(name, model, replace(own, seed=seed)) for seed in range(seeds if name == "baseline" else 1)]
+            own = replace(
+                own, random_extra=tuple(row["extra_samples"] for row in runs["replay"][0].summary["history"])
+            )
+        runs[name] = [
+            experiment.train(name, model, replace(own, seed=seed))
+            for seed in range(seeds if name == "baseline" else 1)
+        ]
     for scale in larger_scales:
-        runs[f"complete-{scale}"] = [experiment.train(f"complete-{scale}", f"yolo11{scale}-p2", runs["complete"][0].recipe)]
+        runs[f"complete-{scale}"] = [
+            experiment.train(f"complete-{scale}", f"yolo11{scale}-p2", runs["complete"][0].recipe)
+        ]
     return runs
 
 
@@ -103,7 +126,11 @@ def small_images(dataset: Dataset, recipe: Recipe) -> list[int]:
 
 
 def _score(
-    experiment: Experiment, runs: dict[str, list[Run]], recipe: Recipe, table: Mapping[str, Pair], small_table: Mapping[str, Pair]
+    experiment: Experiment,
+    runs: dict[str, list[Run]],
+    recipe: Recipe,
+    table: Mapping[str, Pair],
+    small_table: Mapping[str, Pair],
 ) -> list[str]:
     test, small = experiment.test, small_images(experiment.test, recipe)
     for name, trained in runs.items():
@@ -112,7 +139,9 @@ def _score(
         if small:
             experiment.score(name, trained, detections, small)
         if name == "complete":
-            _plot_confusion(confusion_matrix(test, detections[0]), test.class_names, experiment.folder / "confusion.png")
+            _plot_confusion(
+                confusion_matrix(test, detections[0]), test.class_names, experiment.folder / "confusion.png"
+            )
 
     def gain(scores: Mapping[str, Pair], name: str, against: str) -> Pair | None:
         if name not in scores or against not in scores:

@@ -14,7 +14,9 @@ from workloads.training.recipe import Recipe
 MODELS = ("yolov5s-lite", "yolov5s", "yolov5s-lite-3")
 
 
-def reproduce(data: Path, out: Path, recipe: Recipe, profile: str, seeds: int, open_detector: OpenDetector) -> Ablation:
+def reproduce(
+    data: Path, out: Path, recipe: Recipe, profile: str, seeds: int, open_detector: OpenDetector
+) -> Ablation:
     training, test = load_splits(data)
     notes = []
     if (match_names(DOTA_CLASSES, training.class_names) >= 0).sum() > 2:
@@ -22,12 +24,15 @@ def reproduce(data: Path, out: Path, recipe: Recipe, profile: str, seeds: int, o
         notes.append("Only the paper's five DOTA classes were kept.")
     experiment = Experiment(training, test, out / data.resolve().stem, open_detector)
     runs = {
-        model: [experiment.train(model, model, replace(recipe, seed=seed)) for seed in range(seeds)] for model in MODELS
+        model: [experiment.train(model, model, replace(recipe, seed=seed)) for seed in range(seeds)]
+        for model in MODELS
     }
     for model, trained in runs.items():
         experiment.score(model, trained, [experiment.detect(run) for run in trained])
     scale = published.SCALED_WH[0] / published.SCENE_WH[0]
-    experiment.score("yolov5s-scaled", runs["yolov5s"], [experiment.detect(run, scale) for run in runs["yolov5s"]])
+    experiment.score(
+        "yolov5s-scaled", runs["yolov5s"], [experiment.detect(run, scale) for run in runs["yolov5s"]]
+    )
     experiment.compare("yolov5s-lite", "yolov5s", published.LITE_MINUS_ORIGINAL)
     experiment.compare("yolov5s-lite", "yolov5s-lite-3", published.SIX_MINUS_THREE_ANCHORS)
     experiment.compare("yolov5s", "yolov5s-scaled", None)

@@ -14,7 +14,9 @@ RESAMPLES = 1000
 _RECALL_STEPS = np.linspace(0, 1, 101)
 
 
-def resampled_scores(dataset: Dataset, detections: Sequence[Boxes], resamples: int = RESAMPLES, seed: int = 0) -> Array:
+def resampled_scores(
+    dataset: Dataset, detections: Sequence[Boxes], resamples: int = RESAMPLES, seed: int = 0
+) -> Array:
     """(resamples, 2): mAP50 and mAP50-95. NaN where a draw holds no object."""
     count = len(dataset.samples)
     draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), resamples)
@@ -48,7 +50,10 @@ def _class_precision(matches: list[dict[str, Any]], weights: Array) -> Array:
         for key in ("dtMatched", "dtIgnore")
     )
     # The curve's envelope changes only at hits, so only they are looked at.
-    places = [(np.flatnonzero(hit & ~skip), np.flatnonzero(skip)) for hit, skip in zip(matched, ignored, strict=True)]
+    places = [
+        (np.flatnonzero(hit & ~skip), np.flatnonzero(skip))
+        for hit, skip in zip(matched, ignored, strict=True)
+    ]
     result = np.full((len(weights), 10), np.nan)
     for draw in np.flatnonzero(objects):
         counts = weights[draw, image_of]

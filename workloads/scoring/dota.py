@@ -22,7 +22,10 @@ class Matching:
         labels = [sample.boxes for sample in dataset.samples]
         self.truth = Boxes.joined(labels)
         self.ignored = np.concatenate(
-            [sample.flags(sample.crowd) | (sample.flags(sample.difficult) & (protocol == "dota")) for sample in dataset.samples]
+            [
+                sample.flags(sample.crowd) | (sample.flags(sample.difficult) & (protocol == "dota"))
+                for sample in dataset.samples
+            ]
         )
         found = Boxes.joined(detections)
         order = np.argsort(-found.scores, kind="stable")
@@ -30,8 +33,12 @@ class Matching:
         grow = np.array([0, 0, 1, 1]) * (protocol != "coco")
         true_xyxy, found_xyxy = self.truth.xyxy + grow, self.found.xyxy + grow
         # Scenes are laid side by side, so that one spatial index serves them all.
-        pitch = np.array([1, 0, 1, 0]) * (2 * max(np.abs(np.vstack([true_xyxy, found_xyxy])).max(initial=0), 1) + 1)
-        true_image, found_image = (np.repeat(np.arange(len(parts)), [len(p) for p in parts]) for parts in (labels, detections))
+        pitch = np.array([1, 0, 1, 0]) * (
+            2 * max(np.abs(np.vstack([true_xyxy, found_xyxy])).max(initial=0), 1) + 1
+        )
+        true_image, found_image = (
+            np.repeat(np.arange(len(parts)), [len(p) for p in parts]) for parts in (labels, detections)
+        )
         tree = shapely.STRtree(rectangles(true_xyxy + true_image[:, None] * pitch))
         which, label = tree.query(rectangles(found_xyxy + found_image[order, None] * pitch))
         same = self.found.classes[which] == self.truth.classes[label]
@@ -52,7 +59,9 @@ class Matching:
         return hit, ~hit & ~neither
 
 
-def score_dota(dataset: Dataset, detections: Sequence[Boxes], protocol: Protocol = "dota", small_px: float = 32) -> Scores:
+def score_dota(
+    dataset: Dataset, detections: Sequence[Boxes], protocol: Protocol = "dota", small_px: float = 32
+) -> Scores:
     matching = Matching(dataset, detections, protocol)
     everything, *by_size = (_by_class(matching, low, high) for low, high in size_limits_px(small_px))
     if not everything:

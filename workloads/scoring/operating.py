@@ -22,7 +22,11 @@ class OperatingPoint:
 
 
 def operating_point(
-    dataset: Dataset, detections: Sequence[Boxes], protocol: Protocol, confidence: float, gsd_m: float | None = None
+    dataset: Dataset,
+    detections: Sequence[Boxes],
+    protocol: Protocol,
+    confidence: float,
+    gsd_m: float | None = None,
 ) -> OperatingPoint:
     matching = Matching(dataset, [boxes[boxes.scores >= confidence] for boxes in detections], protocol)
     hits, false = (int(flags.sum()) for flags in matching.outcomes(0.5, matching.ignored))

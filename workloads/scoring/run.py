@@ -3,17 +3,24 @@
 from collections.abc import Sequence
 
 from workloads.data.dataset import Dataset, Sample
-from workloads.detection.pipeline import Detector, Found, Settings, in_parallel
+from workloads.detection.pipeline import Detector, Found, in_parallel
+from workloads.detection.plan import Settings
 from workloads.errors import WorkloadError
 from workloads.imagery.scene import open_scene
 from workloads.progress import progress
 
 
 def detect_all(
-    detector: Detector, dataset: Dataset, settings: Settings, bands: Sequence[int] | None = None, quiet: bool = False
+    detector: Detector,
+    dataset: Dataset,
+    settings: Settings,
+    bands: Sequence[int] | None = None,
+    quiet: bool = False,
 ) -> list[Found]:
     if missing := [sample.image for sample in dataset.samples if not sample.image.is_file()]:
-        raise WorkloadError(f"{missing[0]}: no such image file ({len(missing)} of the data set's images are missing)")
+        raise WorkloadError(
+            f"{missing[0]}: no such image file ({len(missing)} of the data set's images are missing)"
+        )
 
     def detect(sample: Sample) -> Found:
         with open_scene(sample.image, bands) as scene:

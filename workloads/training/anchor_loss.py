@@ -36,7 +36,9 @@ class AnchorLoss:
                 wh = (chosen[:, 2:4].sigmoid() * 2) ** 2 * self._head.anchors_px[level][anchor]
                 overlap = bbox_iou(torch.cat([xy, wh], 1), truth[:, 2:], CIoU=True)[:, 0]
                 terms[0] += _BOX_GAIN * (1 - overlap).mean()
-                terms[2] += _CLASS_GAIN * bce(chosen[:, 5:], one_hot(truth[:, 1].long(), self._head.class_count).float())
+                terms[2] += _CLASS_GAIN * bce(
+                    chosen[:, 5:], one_hot(truth[:, 1].long(), self._head.class_count).float()
+                )
                 # Where two objects claim one cell, the better fit decides; assignment order would be random.
                 flat = (torch.stack(index, 1) * torch.tensor(target.stride(), device=target.device)).sum(1)
                 target.view(-1).scatter_reduce_(0, flat, overlap.detach(), "amax")

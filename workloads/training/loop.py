@@ -51,14 +51,20 @@ class Trainer:
     def __init__(self, network: nn.Module, samples: Samples, recipe: Recipe) -> None:
         self.recipe, self.samples = recipe, samples
         grouped = torch.distributed.is_initialized()
-        self.rank, self.ranks = (torch.distributed.get_rank(), torch.distributed.get_world_size()) if grouped else (0, 1)
+        self.rank, self.ranks = (
+            (torch.distributed.get_rank(), torch.distributed.get_world_size()) if grouped else (0, 1)
+        )
         if recipe.batch % self.ranks:
             raise WorkloadError(f"a batch of {recipe.batch} does not divide among {self.ranks} processes")
-        self.device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+        self.device = torch.device(
+            f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+        )
         self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.loss = AnchorLoss(network.head) if isinstance(network, YoloV5) else SplitLoss(network, recipe)
         # The average's memory shrinks with the run, or a short one would end on its early weights.
-        self.ema = ModelEMA(network, tau=2000, decay=1 - 1 / (1 + 0.03 * recipe.epochs * samples.steps_per_epoch))
+        self.ema = ModelEMA(
+            network, tau=2000, decay=1 - 1 / (1 + 0.03 * recipe.epochs * samples.steps_per_epoch)
+        )
         self.replay = Replay(recipe, samples.steps_per_epoch)
         self._forward = nn.parallel.DistributedDataParallel(network) if grouped else network
         trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -71,7 +77,11 @@ class Trainer:
             if recipe.optimiser == "sgd"
             else torch.optim.AdamW(groups, recipe.learning_rate, (recipe.momentum, 0.999), fused=True)
         )
-        native = torch.cuda.is_bf16_supported(False) if self.device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+        native = (
+            torch.cuda.is_bf16_supported(False)
+            if self.device.type == "cuda"
+            else torch.cpu._is_avx512_bf16_supported()
+        )
         self.precision = "bf16" if native else "fp32"
 
     def run_epoch(self, epoch: int, on_step: Callable[[], None]) -> dict[str, float]:
@@ -84,7 +94,9 @@ class Trainer:
         batches = _Epoch(samples, self.recipe.batch, epoch, self.rank, self.ranks)
         totals: Counter[str] = Counter(extra_samples=0)
         means = np.zeros(3)
-        for step, (keys, images, labels) in enumerate(DataLoader(batches, None, num_workers=workers, collate_fn=_unchanged)):
+        for step, (keys, images, labels) in enumerate(
+            DataLoader(batches, None, num_workers=workers, collate_fn=_unchanged)
+        ):
             extras = replay.extras(epoch, step)
             if self.recipe.random_extra:
                 extras = extras[self.rank :: self.ranks]
@@ -103,11 +115,17 @@ class Trainer:
             counts = torch.tensor(list(totals.values()), device=self.device)
             torch.distributed.all_reduce(counts)
             totals = Counter(dict(zip(totals, counts.tolist(), strict=True)))
-        return {f"{name}_loss": float(mean) for name, mean in zip(self.loss.names, means, strict=True)} | dict(totals)
+        return {
+            f"{name}_loss": float(mean) for name, mean in zip(self.loss.names, means, strict=True)
+        } | dict(totals)
 
     def step(self, images: Array, labels: Array) -> Array:
         pixels = torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2).float() / 255
-        mixed = torch.autocast(self.device.type, torch.bfloat16) if self.precision == "bf16" else contextlib.nullcontext()
+        mixed = (
+            torch.autocast(self.device.type, torch.bfloat16)
+            if self.precision == "bf16"
+            else contextlib.nullcontext()
+        )
         with mixed:
             outputs = self._forward(pixels)
         terms = self.loss(outputs, torch.from_numpy(labels).to(self.device), images.shape[1])

@@ -24,14 +24,30 @@ _LARGE = ("truck", "bus")
 
 def rebuild_sample(kit: Path, work: Path) -> Path:
     cars, folder = load_dataset(kit), work / "generated+kit-ais"
-    classes = np.array([DOTA_CLASSES.index("large-vehicle" if name in _LARGE else "small-vehicle") for name in cars.class_names])
+    classes = np.array(
+        [
+            DOTA_CLASSES.index("large-vehicle" if name in _LARGE else "small-vehicle")
+            for name in cars.class_names
+        ]
+    )
     real = (
-        (sample.image.stem, read_rgb(sample.image), replace(sample.boxes, classes=classes[sample.boxes.classes]))
+        (
+            sample.image.stem,
+            read_rgb(sample.image),
+            replace(sample.boxes, classes=classes[sample.boxes.classes]),
+        )
         for sample in cars.samples
     )
     if not folder.exists():
-        write_dataset(folder, chain(synthetic.generate("overhead", 100, (544, 544), SEED), real), DOTA_CLASSES)
-    train("yolov5s-lite", load_dataset(folder), replace(TILED_SMALL, epochs=14, check_every_epochs=7), work / "run")
+        write_dataset(
+            folder, chain(synthetic.generate("overhead", 100, (544, 544), SEED), real), DOTA_CLASSES
+        )
+    train(
+        "yolov5s-lite",
+        load_dataset(folder),
+        replace(TILED_SMALL, epochs=14, check_every_epochs=7),
+        work / "run",
+    )
     write_file(SAMPLE_PATH, _stored_in_half(onnx.load(work / "run" / MODEL_FILE)).SerializeToString())
     return SAMPLE_PATH
 
@@ -41,6 +57,10 @@ def _stored_in_half(model: onnx.ModelProto) -> onnx.ModelProto:
     for tensor in model.graph.initializer:
         if len(tensor.dims) == 4 and tensor.data_type == onnx.TensorProto.FLOAT:
             name = tensor.name
-            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), f"{name}.half"))
-            model.graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+            tensor.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), f"{name}.half")
+            )
+            model.graph.node.insert(
+                0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            )
     return model

@@ -1,0 +1,24 @@
+"""What every back end hands back."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from targets.graph.kernels import Array
+
+KernelTimes = list[tuple[str, str, float]]  # name, operators, milliseconds
+
+
+@dataclass(frozen=True)
+class Runner:
+    run: Callable[[Array], Sequence[Array]]  # float32 NCHW → the graph's outputs
+    backend: str
+    version: str
+    device: str
+    threads: int
+    lanes: int = 1  # calls that can usefully run at once
+    note: str = ""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""Chips as data: the file format and the built-in files."""

@@ -1,0 +1,1 @@
+"""From an ONNX graph to a list of fused kernels."""
