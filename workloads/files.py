@@ -5,9 +5,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from workloads.errors import WorkloadError
+
+T = TypeVar("T")
 
 
 def read_text(path: Path) -> str:
@@ -22,6 +26,15 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise WorkloadError(f"{path}: not valid JSON: {error}") from None
+
+
+def validated(adapter: TypeAdapter[T], content: Any, path: Path) -> T:
+    try:
+        return adapter.validate_python(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+        raise WorkloadError(f"{path}: {place.lstrip('.') or 'top level'}: {first['msg']}") from None
 
 
 @contextmanager

@@ -34,8 +34,7 @@ class Outcome:
 def calibrate(
     chip: Chip, timings: Sequence[Timing], resolve: Resolve, pooled: Pooled, origin: Origin = "user"
 ) -> tuple[Chip, list[Outcome]]:
-    """A user's fit starts from the file's parameters; a published one from the priors, to be reproducible."""
-    chip = _ready_for_user(chip, timings) if origin == "user" else unfitted(chip)
+    chip = starting_point(chip, timings, origin)
     outcomes = []
     for stage in _fallbacks_first(chip, timings):
         for (unit, name), observations in observe(chip, stage, resolve).items():
@@ -72,6 +71,11 @@ def calibrate(
             before, after = (mean_error(ms, measured_ms) for ms in (problem.prior_ms, solution.as_sourced_ms))
             outcomes.append(Outcome(unit, name, len(observations), before, after, error))
     return chip, outcomes
+
+
+def starting_point(chip: Chip, timings: Sequence[Timing], origin: Origin) -> Chip:
+    """A user's fit starts from the file's parameters; a published one from the priors, to be reproducible."""
+    return _ready_for_user(chip, timings) if origin == "user" else unfitted(chip)
 
 
 def problem_of(observations: Sequence[Observation], origin: Origin = "published") -> Problem:

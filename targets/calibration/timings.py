@@ -13,6 +13,7 @@ from targets.chips.spec import Positive
 from targets.errors import TargetError
 
 REQUIRED = ("model", "width", "height", "batch", "precision", "latency_ms")
+_WRITTEN = (*REQUIRED, "unit", "power_mode", "runtime", "classes", "threads")
 MAX_ROWS = 5000
 _PRECISIONS = {
     "float32": "fp32",
@@ -82,18 +83,15 @@ def read_timings(path: Path) -> list[Timing]:
     return timings
 
 
-def timings_text(timings: Sequence[Timing]) -> str:
-    rows = [timing.model_dump(exclude_defaults=True, exclude={"where"}) for timing in timings]
+def with_row(path: Path, timing: Timing) -> str:
+    """The table at `path` with one more row. A table in any other layout is left alone, and refused."""
+    header = ",".join(_WRITTEN)
+    before = path.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n") if path.exists() else ""
+    if before and before.partition("\n")[0] != header:
+        raise TargetError(f"{path}: already exists, and its header is not {header}; choose a new file")
     buffer = io.StringIO()
-    writer = csv.DictWriter(
-        buffer,
-        [name for name in Timing.model_fields if any(name in row for row in rows)],
-        lineterminator="\n",
-    )
-    writer.writeheader()
-    for row in rows:  # a path that starts like a formula is made to start like a path
-        writer.writerow(row | {"model": re.sub(r"^(?=[=+@-])", "./", row["model"])})
-    return buffer.getvalue()
+    csv.writer(buffer, lineterminator="\n").writerow(getattr(timing, name) for name in _WRITTEN)
+    return f"{before or header}\n{buffer.getvalue()}"
 
 
 def _column(title: str) -> str:

@@ -1,18 +1,19 @@
 """Error on timings that were left out of the fit, beside the baselines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from targets.calibration.baselines import flops_plus_constant_ms, roofline_ms
-from targets.calibration.calibrate import problem_of, unfitted
+from targets.calibration.calibrate import Origin, calibrate, problem_of, starting_point
 from targets.calibration.fit import Problem
 from targets.calibration.held_out import folds, half_width, leave_out, log_misses, mean_error
 from targets.calibration.observations import Observation, Resolve, observe
 from targets.calibration.timings import Timing
 from targets.chips.spec import Chip
 from targets.cost.evidence import Pooled
+from targets.cost.inference import price
 from targets.graph.kernels import Array
 
 _OUTER_FOLDS = 8
@@ -48,12 +49,20 @@ class Validation:
 
 
 def validate(
-    chip: Chip, timings: Sequence[Timing], resolve: Resolve, pooled: Pooled | None = None
+    chip: Chip,
+    timings: Sequence[Timing],
+    resolve: Resolve,
+    pooled: Pooled | None = None,
+    origin: Origin = "published",
 ) -> list[Validation]:
     """With `pooled`, also checks the intervals, which takes several times as long."""
     results = []
-    for (unit, runtime), observations in observe(unfitted(chip), timings, resolve).items():
-        problem = problem_of(observations)
+    if pooled and origin == "user":
+        pooled = replace(pooled, between_sources=0.0)
+    for (unit, runtime), observations in observe(
+        starting_point(chip, timings, origin), timings, resolve
+    ).items():
+        problem = problem_of(observations, origin)
         by_model = folds([found.twin for found in observations])
         by_family = folds([found.family for found in observations])
         model_ms, family_ms = (leave_out(problem, parts).as_sourced_ms for parts in (by_model, by_family))
@@ -81,6 +90,35 @@ def validate(
             )
         )
     return results
+
+
+def validate_on_unseen(
+    chip: Chip, seen: Sequence[Timing], unseen: Sequence[Timing], resolve: Resolve, pooled: Pooled
+) -> Validation:
+    """Fit to one set of timings of one unit, and predict another."""
+    fitted = calibrate(chip, seen, resolve, pooled)[0]
+    (((unit, runtime), observations),) = observe(fitted, [*seen, *unseen], resolve).items()
+    later = np.arange(len(observations)) >= len(seen)
+    flops_ms, roof_ms = (
+        baseline(observations, [later, ~later])[later] for baseline in (flops_plus_constant_ms, roofline_ms)
+    )
+    observations = observations[len(seen) :]
+    estimates = [price(found.kernels, found.engine).estimate() for found in observations]
+    rows = (
+        _row(
+            found,
+            estimate.latency_ms,
+            baseline_ms,
+            estimate.low_ms <= found.timing.latency_ms <= estimate.high_ms,
+        )
+        for found, estimate, baseline_ms in zip(observations, estimates, flops_ms, strict=True)
+    )
+    measured_ms = np.array([timing.latency_ms for timing in unseen])
+    error, flops, roofline = (
+        mean_error(ms, measured_ms) for ms in (np.array([e.latency_ms for e in estimates]), flops_ms, roof_ms)
+    )
+    models, families = (len({getattr(found, key) for found in observations}) for key in ("twin", "family"))
+    return Validation(chip.name, unit, runtime, models, families, error, None, flops, roofline, tuple(rows))
 
 
 def _row(found: Observation, predicted_ms: float, baseline_ms: float, inside: bool | None) -> Row:

@@ -88,6 +88,9 @@ class Unit(_Table):
     )  # the first is the usual one
     sources: dict[str, str] = {}
 
+    def takes(self, size_wh: tuple[int, int]) -> bool:
+        return all(side <= limit for side, limit in zip(size_wh, self.max_input_wh or size_wh, strict=True))
+
 
 class PowerMode(_Table):
     power_w: Positive | None = None
@@ -123,6 +126,10 @@ class Chip(_Table):
             if missing := needed - mode.clock_mhz.keys():
                 raise ValueError(f"power_modes.{name}.clock_mhz: needs a clock for {missing.pop()!r}")
         return self
+
+    @property
+    def memory_mb(self) -> float | None:
+        return self.memory_gb and self.memory_gb * 1e3
 
     @property
     def cpu(self) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from targets.cost.evidence import Estimate, Evidence, combined, evidence_for
 from targets.cost.terms import COMPUTE, FIXED, MEMORY, TERMS, busy_ms, terms_ms, weights_of
 from targets.errors import TargetError
 from targets.graph.kernels import Array, KernelList
+
+Bound = Literal["compute", "memory", "launch", "fallback"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,11 @@ class Inference:
         """Weights, and the activations alive at the worst moment. The runtime's own memory is not counted."""
         return (self.kernels.weights + self.kernels.peak_live_elements) * self.engine.element_bytes / 1e6
 
+    def bounds(self) -> list[Bound]:
+        """What takes most of each kernel's time."""
+        largest = np.argmax([self.compute_ms, self.memory_ms, self.fixed_ms], 0)
+        return [get_args(Bound)[index] for index in np.where(self.away, 3, largest)]
+
     def shares(self) -> list[tuple[float, Evidence]]:
         shares = [(self.main_ms, evidence_for(self.engine, self.kernels))]
         if self.fallback and self.away.any():
@@ -77,9 +85,7 @@ def price(
 ) -> Inference:
     """`decoding=False` prices the network with raw heads, as vendors often time it."""
     unit, parameters = engine.unit, parameters or engine.parameters
-    if unit.max_input_wh and any(
-        side > limit for side, limit in zip(kernels.size_wh, unit.max_input_wh, strict=True)
-    ):
+    if unit.max_input_wh and not unit.takes(kernels.size_wh):
         raise TargetError(
             f"{engine.chip.name}'s {engine.unit_name} takes inputs of at most {unit.max_input_wh[0]}x{unit.max_input_wh[1]}, "
             f"not {kernels.size_wh[0]}x{kernels.size_wh[1]}; cut the scene into tiles"

@@ -28,6 +28,7 @@ class Scene:
     estimate: Estimate
     network_ms: float  # the graph alone, for every tile
     memory_mb: float
+    instances: int
     stages: tuple[Stage, ...]
     binds: str  # the longest stage on the busiest hardware
     timeline: tuple[Span, ...] = field(repr=False)
@@ -72,6 +73,7 @@ def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> Sc
         combined(total_ms, shares),
         alone.total_ms,
         instances * inference.memory_mb + 3 * (work.scene_pixels + work.resized_pixels) / 1e6,
+        instances,
         listed,
         max((stage for stage in listed if stage.unit == busiest), key=lambda stage: stage.busy_ms).name,
         timeline,

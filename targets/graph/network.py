@@ -41,7 +41,6 @@ class Network:
     image: str
     image_dims: Shape  # 0 where free
     outputs: tuple[str, ...]
-    is_quantised: bool
     nodes: tuple[Node, ...] = field(repr=False)
     given: dict[str, Value] = field(repr=False)  # weights, constants and any further inputs
     variable: frozenset[str] = field(repr=False)  # tensors that depend on the inputs' values
@@ -51,6 +50,10 @@ class Network:
 def plain_type(dtype: int) -> int:
     """Every type that holds activations is one type here, since the precision is chosen later."""
     return dtype if dtype in _EXACT_TYPES else TensorProto.FLOAT
+
+
+def is_quantised(model: onnx.ModelProto) -> bool:
+    return any(node.op_type in QUANTISED or node.op_type == "DequantizeLinear" for node in model.graph.node)
 
 
 def read_network(name: str, model: onnx.ModelProto) -> Network:
@@ -112,7 +115,6 @@ def read_network(name: str, model: onnx.ModelProto) -> Network:
         image.name,
         _dims(image),
         tuple(output.name for output in graph.output),
-        any(node.op_type in QUANTISED or node.op_type == "DequantizeLinear" for node in graph.node),
         tuple(nodes),
         given,
         frozenset(variable),

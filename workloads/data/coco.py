@@ -2,21 +2,21 @@
 
 from collections import defaultdict
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic import Field, FiniteFloat, TypeAdapter
 from typing_extensions import NotRequired, TypedDict  # noqa: UP035 - pydantic needs these before Python 3.12
 
 from workloads.boxes import Boxes
 from workloads.data.dataset import Dataset, Sample, child
 from workloads.errors import WorkloadError
+from workloads.files import validated
 from workloads.imagery.scene import image_size
 
 Side = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Id = Annotated[int | str, Field(union_mode="left_to_right")]
 Bbox = tuple[FiniteFloat, FiniteFloat, Side, Side]
-T = TypeVar("T")
 
 
 class _Image(TypedDict):
@@ -43,15 +43,6 @@ class _File(TypedDict):
     images: list[_Image]
     categories: list[_Category]
     annotations: list[_Annotation]
-
-
-def validated(adapter: TypeAdapter[T], content: Any, path: Path) -> T:
-    try:
-        return adapter.validate_python(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-        raise WorkloadError(f"{path}: {place.lstrip('.') or 'top level'}: {first['msg']}") from None
 
 
 def read(path: Path, content: Any) -> Dataset:

@@ -1,5 +1,6 @@
 """What every reader returns."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,10 @@ class Sample:
     areas_px: Array | None = None  # COCO's own areas, which need not be the boxes'
     gsd_m: float | None = None
     image_id: int | str | None = None  # COCO's
+
+    @property
+    def coco_id(self) -> int | str:
+        return default_image_id(self.image) if self.image_id is None else self.image_id
 
     def flags(self, values: Array | None) -> Array:
         return np.zeros(len(self.boxes), bool) if values is None else values
@@ -56,6 +61,15 @@ class Dataset:
         is_split = re.fullmatch(r"(train|val|valid|validation|test|annotations)\d*", parts[-1].lower())
         return "/".join(parts[-2:]) if is_split else parts[-1]
 
+    @property
+    def usual_wh(self) -> Size:
+        """The size of the image of median area."""
+        return sorted((sample.size_wh for sample in self.samples), key=math.prod)[len(self.samples) // 2]
+
+    @property
+    def objects_per_scene(self) -> float:
+        return sum(len(sample.boxes) for sample in self.samples) / len(self.samples)
+
     def subset(self, indices: Iterable[int]) -> Self:
         return replace(self, samples=tuple(self.samples[index] for index in indices))
 
@@ -69,6 +83,14 @@ class Dataset:
         held = np.sort(order[index % len(order) :: folds])
         return self.subset(np.setdiff1d(order, held)), self.subset(held)
 
+    def only(self, names: Sequence[str]) -> Self:
+        """With the classes that a user chose, or all of them."""
+        if names and (match_names(names, self.class_names) < 0).all():
+            raise WorkloadError(
+                f"{self.path}: has none of {', '.join(names)}; it has {', '.join(self.class_names)}"
+            )
+        return self.with_classes(names) if names else self
+
     def with_classes(self, names: Sequence[str]) -> Self:
         """Only the objects of these classes, numbered in this order."""
         lookup = match_names(self.class_names, names)
@@ -77,6 +99,10 @@ class Dataset:
             kept = sample.keeping(lookup[sample.boxes.classes] >= 0)
             samples.append(replace(kept, boxes=replace(kept.boxes, classes=lookup[kept.boxes.classes])))
         return replace(self, class_names=tuple(names), samples=tuple(samples), category_ids=None)
+
+
+def default_image_id(image: Path) -> int | str:
+    return int(image.stem) if image.stem.isdecimal() else image.stem
 
 
 def class_key(name: str) -> str:

@@ -13,10 +13,10 @@ from pydantic import FiniteFloat, TypeAdapter
 from typing_extensions import TypedDict
 
 from workloads.boxes import Boxes, outlines, to_xywh
-from workloads.data.coco import Bbox, Id, validated
+from workloads.data.coco import Bbox, Id
 from workloads.data.dataset import Dataset, class_key
 from workloads.errors import WorkloadError
-from workloads.files import read_json, write_file
+from workloads.files import read_json, validated, write_file
 from workloads.imagery.scene import is_tiff
 
 _Ours = TypedDict(
@@ -137,7 +137,7 @@ def _samples_of(images: set[int | str], dataset: Dataset, path: Path) -> dict[in
     known = defaultdict(list)
     for index, sample in enumerate(dataset.samples):
         stem = sample.image.stem
-        image_id = sample.image_id if sample.image_id is not None else int(stem) if stem.isdecimal() else stem
+        image_id = sample.coco_id
         for key in (
             ("id", image_id),
             ("tail", sample.image.parts[-2:]),

@@ -6,6 +6,7 @@ from typing import Literal
 
 from workloads.boxes import Size
 from workloads.detection.tiling import TilePlan, plan_paper_split, plan_tiles
+from workloads.errors import WorkloadError
 from workloads.models.card import Fit, ModelCard
 
 Merge = Literal["whole", "paper"]
@@ -21,6 +22,14 @@ class Settings:
     merge: Merge = "whole"
     fit: Fit | None = None  # default: as the model was trained
     scale: float = 1.0  # the scene is resized by this before it is cut
+    shrink: bool = True  # use smaller tiles than `tile_wh` where that computes fewer pixels
+
+    def __post_init__(self) -> None:
+        for name, value in (("confidence", self.confidence), ("NMS IoU", self.nms_iou)):
+            if not 0 <= value <= 1:
+                raise WorkloadError(f"the {name} must be 0 to 1, not {value}")
+        if not 0 < self.scale <= 16:
+            raise WorkloadError(f"the scale must be above 0 and at most 16, not {self.scale}")
 
 
 def plan_for(card: ModelCard, scene_wh: Size, settings: Settings) -> TilePlan:
@@ -34,7 +43,7 @@ def plan_for(card: ModelCard, scene_wh: Size, settings: Settings) -> TilePlan:
     tile_wh = card.input_size(settings.tile_wh)
     if fit == "split":
         return plan_paper_split(scene_wh, tile_wh)
-    step = 0 if card.fixed_wh else card.stride_px
+    step = card.stride_px if settings.shrink and not card.fixed_wh else 0
     if fit == "resize":
         return plan_tiles(size_to_fit(scene_wh, tile_wh), tile_wh, 0, step)
     return plan_tiles(scene_wh, tile_wh, settings.overlap_px, step)

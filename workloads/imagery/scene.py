@@ -72,7 +72,11 @@ def read_rgb(source: Path | Array, bands: Sequence[int] | None = None) -> Array:
 def write_rgb(path: Path, rgb: Array) -> None:
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         raise WorkloadError(f"{path}: a picture's name must end in one of {', '.join(IMAGE_SUFFIXES)}")
-    write_file(path, cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
+    write_file(path, encoded(rgb, path.suffix))
+
+
+def encoded(rgb: Array, suffix: str) -> bytes:
+    return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
 def resized(rgb: Array, size_wh: Size) -> Array:

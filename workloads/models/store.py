@@ -32,6 +32,8 @@ class Model:
 
 
 def load_model(name: str, class_count: int | None = None) -> Model:
+    if name.lower() in (*ARCHITECTURES, SAMPLE):
+        name = name.lower()
     if name in ARCHITECTURES:
         proto = onnx.load_from_string(lzma.decompress(graph_path(name).read_bytes()))
         count = ARCHITECTURES[name].class_count if class_count is None else class_count
@@ -84,10 +86,19 @@ def _set_class_count(proto: onnx.ModelProto, name: str, count: int) -> None:
                     attribute.i = swaps.get(attribute.i, attribute.i)
 
 
-def with_seeded_weights(model: Model, seed: int = 0) -> onnx.ModelProto:
-    """A runnable copy of a weight-free graph, scaled so that activations neither vanish nor overflow."""
+def runnable(model: Model, seed: int = 0) -> onnx.ModelProto:
+    """The graph with all its weights: those stored beside the file, or seeded ones if it has none."""
+    if not any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in model.proto.graph.initializer):
+        return model.proto
     proto = onnx.ModelProto()
     proto.CopyFrom(model.proto)
+    if model.path:
+        try:
+            onnx.load_external_data_for_model(proto, str(model.path.parent))
+        except (OSError, ValueError, onnx.checker.ValidationError) as error:
+            raise WorkloadError(f"{model.path}: its external weights cannot be read: {error}") from None
+        return proto
+    # Scaled so that activations neither vanish nor overflow.
     rng = np.random.default_rng(seed)
     for tensor in proto.graph.initializer:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:

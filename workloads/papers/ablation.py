@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
+
+from workloads.errors import WorkloadError
+from workloads.files import read_json, validated
 
 RESULTS = Path(__file__).with_name("results")
 Pair = tuple[float, float]
@@ -20,10 +23,12 @@ class Estimate(BaseModel):
 class Variant(BaseModel):
     name: str
     model: str
+    scale: float = 1.0
     subset: Literal["all", "small"] = "all"
     images: int
     map50: Estimate
     map50_95: Estimate
+    deployed: dict[str, tuple[Estimate, Estimate]] = {}  # both scores in FP16 and INT8
     seeds: list[Pair]
     by_class: dict[str, Pair]
     images_seen: int
@@ -64,6 +69,7 @@ class Ablation(BaseModel):
     recipe: dict[str, Any]
     input_wh: tuple[int, int]  # the largest network input when scoring
     scene_wh: tuple[int, int]  # the commonest image size
+    objects_per_scene: float
     training_minutes: float
     device: str
     variants: list[Variant]
@@ -71,5 +77,10 @@ class Ablation(BaseModel):
     notes: list[str] = []
 
 
-def shipped_ablations() -> list[Ablation]:
-    return [Ablation.model_validate_json(path.read_bytes()) for path in sorted(RESULTS.glob("*.json"))]
+def read_ablation(name: str, folder: Path = Path()) -> Ablation:
+    """One that ships, by its name, or the `ablation.json` of a `reproduce` run."""
+    shipped = {path.stem: path for path in sorted(RESULTS.glob("*.json"))}
+    path = shipped.get(name, folder / name)
+    if not path.is_file():
+        raise WorkloadError(f"{path}: no such ablation; these ship: {', '.join(shipped)}, published")
+    return validated(TypeAdapter(Ablation), read_json(path), path)

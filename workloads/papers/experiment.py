@@ -1,8 +1,8 @@
 """What both papers' ablations share: train variants, score them on the same scenes, and compare."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,17 +10,19 @@ import numpy as np
 
 from workloads.boxes import Array, Boxes
 from workloads.data.dataset import Dataset
-from workloads.detection.pipeline import SCORING_CONFIDENCE, Detector, Settings
-from workloads.files import write_file
+from workloads.detection.pipeline import Detector
+from workloads.detection.plan import SCORING_CONFIDENCE, Settings
+from workloads.files import read_json, write_file
 from workloads.papers.ablation import Ablation, Difference, Estimate, Pair, Variant
 from workloads.scoring.bootstrap import interval, resampled_scores
 from workloads.scoring.coco import score_coco
 from workloads.scoring.run import detect_all
+from workloads.scoring.scores import Scores
 from workloads.training.recipe import Recipe
-from workloads.training.run import MODEL_FILE, train
+from workloads.training.run import MODEL_FILE, SUMMARY_FILE, train
 
-OpenDetector = Callable[[Path], Detector]
 Subset = Literal["all", "small"]
+Summary = dict[str, Any]
 _METRICS: tuple[Literal["map50", "map50_95"], ...] = ("map50", "map50_95")
 
 
@@ -29,7 +31,19 @@ class Run:
     model: str
     recipe: Recipe
     folder: Path
-    summary: dict[str, Any]
+
+    @property
+    def summary(self) -> Summary:
+        found: Summary = read_json(self.folder / SUMMARY_FILE)
+        return found
+
+
+@dataclass(frozen=True)
+class Machinery:
+    """What an experiment needs from outside."""
+
+    open_detector: Callable[[Path, str, Dataset], Detector]  # a model, a precision, and images to quantise by
+    call_all: Callable[[Sequence[Callable[[], object]]], object]  # here in turn, or on a cluster
 
 
 @dataclass
@@ -37,66 +51,71 @@ class Experiment:
     training: Dataset
     test: Dataset
     folder: Path
-    open_detector: OpenDetector
-    runs: dict[Path, Run] = field(default_factory=dict)
+    machinery: Machinery
+    runs: list[Run] = field(default_factory=list)
     variants: dict[tuple[str, Subset], Variant] = field(default_factory=dict)
     differences: list[Difference] = field(default_factory=list)
     input_wh: tuple[int, int] = (0, 0)
     _draws: dict[tuple[str, Subset], Array] = field(default_factory=dict)
 
-    def train(self, name: str, model: str, recipe: Recipe) -> Run:
-        folder = self.folder / f"{name}-seed{recipe.seed}"
-        self.runs[folder] = Run(model, recipe, folder, train(model, self.training, recipe, folder))
-        return self.runs[folder]
+    def plan(self, name: str, model: str, recipe: Recipe) -> Run:
+        self.runs.append(Run(model, recipe, self.folder.absolute() / f"{name}-seed{recipe.seed}"))
+        return self.runs[-1]
 
-    def detect(self, run: Run, scale: float = 1.0) -> list[Boxes]:
-        detector = self.open_detector(run.folder / MODEL_FILE)
+    def train(self) -> None:
+        """Every planned run. Those that are finished return at once."""
+        self.machinery.call_all(
+            [partial(train, run.model, self.training, run.recipe, run.folder) for run in self.runs]
+        )
+
+    def detect(self, run: Run, precision: str, scale: float) -> list[Boxes]:
+        detector = self.machinery.open_detector(run.folder / MODEL_FILE, precision, self.training)
         self.input_wh = detector.card.usual_wh
         found = detect_all(detector, self.test, Settings(confidence=SCORING_CONFIDENCE, scale=scale))
         return [result.boxes for result in found]
 
     def score(
-        self,
-        name: str,
-        runs: Sequence[Run],
-        detections: Sequence[Sequence[Boxes]],
-        small: Sequence[int] | None = None,
-    ) -> None:
-        """Score one variant's seeds, on every test image or on those listed in `small`."""
-        subset: Subset = "all" if small is None else "small"
-        images = range(len(self.test.samples)) if small is None else small
-        test, detections = (
-            self.test.subset(images),
-            [[found[index] for index in images] for found in detections],
-        )
-        scores = [score_coco(test, found) for found in detections]
-        seeds = [(score.map50, score.map50_95) for score in scores]
-        draws = self._draws[name, subset] = np.mean(
-            [resampled_scores(test, found) for found in detections], 0
-        )
-        at50, over_all = (_estimate(value, draws[:, k]) for k, value in enumerate(np.mean(seeds, 0)))
+        self, name: str, runs: Sequence[Run], scale: float = 1.0, small: Sequence[int] = ()
+    ) -> list[Boxes]:
+        """Score a variant's seeds at each precision, and in FP32 on the images listed in `small` too.
+
+        Returns the first seed's detections.
+        """
+        detections = [self.detect(run, "fp32", scale) for run in runs]
+        deployed = {
+            precision: _scored(self.test, [self.detect(run, precision, scale) for run in runs])[0]
+            for precision in ("fp16", "int8")
+        }
         first, history = runs[0], runs[0].summary["history"]
-        under = sum(row.get("steps_under_tau", 0) for row in history) / (
-            len(history) * first.summary["steps_per_epoch"]
-        )
-        self.variants[name, subset] = Variant(
-            name=name,
-            model=first.model,
-            subset=subset,
-            images=len(images),
-            map50=at50,
-            map50_95=over_all,
-            seeds=seeds,
-            by_class={
-                key: np.mean([score.by_class[key] for score in scores], 0).tolist()
-                for key in scores[0].by_class
-            },
-            images_seen=first.summary["images_seen"],
-            extra_samples=sum(row["extra_samples"] for row in history),
-            replay_rate=None if first.recipe.replay_tau is None else under,
-            bilateral=first.recipe.enhancement.bilateral,
-            clahe=first.recipe.enhancement.clahe,
-        )
+        under = sum(row.get("steps_under_tau", 0) for row in history)
+        subsets: dict[Subset, Sequence[int]] = {"all": range(len(self.test.samples)), "small": small}
+        for subset, images in subsets.items():
+            if not images:
+                continue
+            kept = [[found[index] for index in images] for found in detections]
+            estimates, scores, self._draws[name, subset] = _scored(self.test.subset(images), kept)
+            self.variants[name, subset] = Variant(
+                name=name,
+                model=first.model,
+                scale=scale,
+                subset=subset,
+                images=len(images),
+                map50=estimates[0],
+                map50_95=estimates[1],
+                deployed=deployed if subset == "all" else {},
+                seeds=[(score.map50, score.map50_95) for score in scores],
+                by_class={
+                    key: np.mean([score.by_class[key] for score in scores], 0).tolist()
+                    for key in scores[0].by_class
+                },
+                images_seen=first.summary["images_seen"],
+                extra_samples=sum(row["extra_samples"] for row in history),
+                replay_rate=first.recipe.replay_tau
+                and under / (len(history) * first.summary["steps_per_epoch"]),
+                bilateral=first.recipe.enhancement.bilateral,
+                clahe=first.recipe.enhancement.clahe,
+            )
+        return detections[0]
 
     def compare(self, name: str, against: str, published: Pair | None, subset: Subset = "all") -> None:
         ours, theirs = self.variants[name, subset], self.variants[against, subset]
@@ -122,8 +141,8 @@ class Experiment:
 
     def save(
         self, paper: Literal["tiled-targets", "space-objects"], profile: str, recipe: Recipe, notes: list[str]
-    ) -> Ablation:
-        summaries = [run.summary for run in self.runs.values()]
+    ) -> Path:
+        summaries = [run.summary for run in self.runs]
         record = Ablation(
             paper=paper,
             dataset=self.test.name,
@@ -131,7 +150,8 @@ class Experiment:
             profile=profile,
             recipe=asdict(recipe),
             input_wh=self.input_wh,
-            scene_wh=Counter(sample.size_wh for sample in self.test.samples).most_common(1)[0][0],
+            scene_wh=self.test.usual_wh,
+            objects_per_scene=round(self.test.objects_per_scene, 1),
             training_minutes=round(
                 sum(row["seconds"] for summary in summaries for row in summary["history"]) / 60, 1
             ),
@@ -141,7 +161,16 @@ class Experiment:
             notes=notes + list(dict.fromkeys(note for summary in summaries for note in summary["notes"])),
         )
         write_file(self.folder / "ablation.json", record.model_dump_json(indent=1) + "\n")
-        return record
+        return self.folder / "ablation.json"
+
+
+def _scored(
+    test: Dataset, by_seed: Sequence[Sequence[Boxes]]
+) -> tuple[tuple[Estimate, Estimate], list[Scores], Array]:
+    scores = [score_coco(test, found) for found in by_seed]
+    draws = np.mean([resampled_scores(test, found) for found in by_seed], 0)
+    at50, over_all = np.mean([(score.map50, score.map50_95) for score in scores], 0)
+    return (_estimate(at50, draws[:, 0]), _estimate(over_all, draws[:, 1])), scores, draws
 
 
 def _estimate(value: float, draws: Array) -> Estimate:

@@ -12,8 +12,8 @@ from workloads.data.dataset import Dataset
 from workloads.data.load import load_dataset, load_splits
 from workloads.files import replacing
 from workloads.papers import published
-from workloads.papers.ablation import Ablation, Pair
-from workloads.papers.experiment import Experiment, OpenDetector, Run
+from workloads.papers.ablation import Pair
+from workloads.papers.experiment import Experiment, Machinery, Run
 from workloads.scoring.operating import confusion_matrix
 from workloads.training.recipe import Recipe
 
@@ -38,12 +38,12 @@ def reproduce(
     recipe: Recipe,
     profile: str,
     seeds: int,
-    open_detector: OpenDetector,
+    machinery: Machinery,
     second: Path | None = None,
-) -> list[Ablation]:
+) -> list[Path]:
     """`seeds` repeats the baseline alone, to show the noise."""
     budget = BUDGETS[profile]
-    experiments = [_experiment(path, out, open_detector) for path in (data, second) if path]
+    experiments = [_experiment(path, out, machinery) for path in (data, second) if path]
     if len(experiments) > 1 and experiments[0].folder == experiments[1].folder:
         experiments[1].folder = out / f"{experiments[0].folder.name}-second"
     tau, note = choose_tau(experiments[0], recipe, budget)
@@ -60,13 +60,13 @@ def reproduce(
     return records
 
 
-def _experiment(data: Path, out: Path, open_detector: OpenDetector) -> Experiment:
+def _experiment(data: Path, out: Path, machinery: Machinery) -> Experiment:
     training, test = load_splits(data)
     if test.format == "spark":  # the paper tests on half of the official validation set
         test = test.fold(0, 2)[1]
     elif test.format.startswith("speed"):
         test = load_dataset(data, "test")
-    return Experiment(training, test, out / data.resolve().stem, open_detector)
+    return Experiment(training, test, out / data.resolve().stem, machinery)
 
 
 def choose_tau(experiment: Experiment, recipe: Recipe, budget: Budget) -> tuple[float, str]:
@@ -77,13 +77,17 @@ def choose_tau(experiment: Experiment, recipe: Recipe, budget: Budget) -> tuple[
         epochs=max(1, round(recipe.epochs * share)),
         mosaic_off_epochs=round(recipe.mosaic_off_epochs * share),
     )
-    scores = {}
-    for tau in budget.taus:
-        runs = [
-            experiment.train(f"tau{tau:g}-fold{fold}", "yolo11n", replace(short, replay_tau=tau, fold=fold))
+    runs = {
+        tau: [
+            experiment.plan(f"tau{tau:g}-fold{fold}", "yolo11n", replace(short, replay_tau=tau, fold=fold))
             for fold in range(budget.tau_folds)
         ]
-        scores[tau] = float(np.mean([run.summary["best"]["map50_95"] for run in runs]))
+        for tau in budget.taus
+    }
+    experiment.train()
+    scores = {
+        tau: float(np.mean([run.summary["best"]["map50_95"] for run in folds])) for tau, folds in runs.items()
+    }
     best = max(scores, key=lambda tau: (scores[tau], -abs(tau - 0.4)))
     listed = ", ".join(f"{tau:g}: {score:.3f}" for tau, score in scores.items())
     return best, (
@@ -101,17 +105,19 @@ def train_variants(
         if extra == "replay":
             own = replace(own, replay_tau=tau)
         elif extra == "random":
+            experiment.train()  # the control matches what replay really added
             own = replace(
                 own, random_extra=tuple(row["extra_samples"] for row in runs["replay"][0].summary["history"])
             )
         runs[name] = [
-            experiment.train(name, model, replace(own, seed=seed))
+            experiment.plan(name, model, replace(own, seed=seed))
             for seed in range(seeds if name == "baseline" else 1)
         ]
     for scale in larger_scales:
         runs[f"complete-{scale}"] = [
-            experiment.train(f"complete-{scale}", f"yolo11{scale}-p2", runs["complete"][0].recipe)
+            experiment.plan(f"complete-{scale}", f"yolo11{scale}-p2", runs["complete"][0].recipe)
         ]
+    experiment.train()
     return runs
 
 
@@ -134,13 +140,10 @@ def _score(
 ) -> list[str]:
     test, small = experiment.test, small_images(experiment.test, recipe)
     for name, trained in runs.items():
-        detections = [experiment.detect(run) for run in trained]
-        experiment.score(name, trained, detections)
-        if small:
-            experiment.score(name, trained, detections, small)
+        detections = experiment.score(name, trained, small=small)
         if name == "complete":
             _plot_confusion(
-                confusion_matrix(test, detections[0]), test.class_names, experiment.folder / "confusion.png"
+                confusion_matrix(test, detections), test.class_names, experiment.folder / "confusion.png"
             )
 
     def gain(scores: Mapping[str, Pair], name: str, against: str) -> Pair | None:

@@ -12,7 +12,8 @@ from workloads.errors import WorkloadError
 from workloads.scoring.coco import SIZES, size_limits_px
 from workloads.scoring.scores import Protocol, Scores
 
-_THRESHOLDS = np.linspace(0.5, 0.95, 10)  # DOTA itself uses only the first
+THRESHOLDS = np.linspace(0.5, 0.95, 10)  # DOTA itself uses only the first
+ELEVEN_STEPS = np.arange(0.0, 1.1, 0.1)  # the devkit's own, rounding and all: the fourth is a hair above 0.3
 
 
 class Matching:
@@ -39,6 +40,7 @@ class Matching:
         true_image, found_image = (
             np.repeat(np.arange(len(parts)), [len(p) for p in parts]) for parts in (labels, detections)
         )
+        self.true_image, self.found_image = true_image, found_image[order]
         tree = shapely.STRtree(rectangles(true_xyxy + true_image[:, None] * pitch))
         which, label = tree.query(rectangles(found_xyxy + found_image[order, None] * pitch))
         same = self.found.classes[which] == self.truth.classes[label]
@@ -83,7 +85,7 @@ def _by_class(matching: Matching, low_px: float, high_px: float) -> dict[int, tu
     true_area, found_area = area(matching.truth.xyxy), area(matching.found.xyxy)
     ignored = matching.ignored | (true_area < low_px) | (true_area > high_px)
     in_range = (found_area >= low_px) & (found_area <= high_px)
-    outcomes = [matching.outcomes(threshold, ignored) for threshold in _THRESHOLDS]
+    outcomes = [matching.outcomes(threshold, ignored) for threshold in THRESHOLDS]
     table = {}
     for index, objects in zip(*np.unique(matching.truth.classes[~ignored], return_counts=True), strict=True):
         own = np.flatnonzero(matching.found.classes == index)
@@ -96,5 +98,4 @@ def _eleven_points(hit: Array, false: Array, objects: int) -> float:
     found = np.arange(1, hit.sum() + 1)
     precision = np.append(found / (found + false.cumsum()[hit]), 0)
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    # The devkit's own steps, rounding and all: its fourth is a hair above 0.3.
-    return float(envelope[np.searchsorted(found / objects, np.arange(0.0, 1.1, 0.1))].mean())
+    return float(envelope[np.searchsorted(found / objects, ELEVEN_STEPS)].mean())

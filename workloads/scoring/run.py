@@ -10,6 +10,13 @@ from workloads.imagery.scene import open_scene
 from workloads.progress import progress
 
 
+def require_images(dataset: Dataset) -> None:
+    if missing := [sample.image for sample in dataset.samples if not sample.image.is_file()]:
+        raise WorkloadError(
+            f"{missing[0]}: no such image file ({len(missing)} of the data set's images are missing)"
+        )
+
+
 def detect_all(
     detector: Detector,
     dataset: Dataset,
@@ -17,10 +24,7 @@ def detect_all(
     bands: Sequence[int] | None = None,
     quiet: bool = False,
 ) -> list[Found]:
-    if missing := [sample.image for sample in dataset.samples if not sample.image.is_file()]:
-        raise WorkloadError(
-            f"{missing[0]}: no such image file ({len(missing)} of the data set's images are missing)"
-        )
+    require_images(dataset)
 
     def detect(sample: Sample) -> Found:
         with open_scene(sample.image, bands) as scene:

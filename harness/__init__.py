@@ -1,0 +1,47 @@
+"""orbitbench's Python API, which the commands use too. Each name loads its libraries when first asked for."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness.calibration import calibrate, validate
+    from harness.compilation import compile_kernels
+    from harness.detection import detect
+    from harness.evaluation import evaluate
+    from harness.measurement import measure
+    from harness.prediction import simulate
+    from harness.studies.reporting import compare, report
+    from workloads.detection.plan import Settings
+
+__all__ = [
+    "Settings",
+    "calibrate",
+    "compare",
+    "compile_kernels",
+    "detect",
+    "evaluate",
+    "measure",
+    "report",
+    "simulate",
+    "validate",
+]
+
+_HOMES = {
+    "Settings": "workloads.detection.plan",
+    "calibrate": "harness.calibration",
+    "compare": "harness.studies.reporting",
+    "compile_kernels": "harness.compilation",
+    "detect": "harness.detection",
+    "evaluate": "harness.evaluation",
+    "measure": "harness.measurement",
+    "report": "harness.studies.reporting",
+    "simulate": "harness.prediction",
+    "validate": "harness.calibration",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'harness' has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name]), name)

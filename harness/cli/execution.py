@@ -1,0 +1,54 @@
+"""measure and compile."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import harness
+from harness.cli import options
+from harness.cli.options import print_json, show, tell
+
+
+def measure(
+    model: options.Model,
+    backend: options.Backend = "auto",
+    size: options.Size = None,
+    batch: options.Batch = None,
+    classes: options.Classes = None,
+    threads: options.Threads = None,
+    provider: options.Provider = None,
+    seconds: Annotated[float, Option(help="How long to time for. At least ten runs are made.")] = 2.0,
+    kernels: Annotated[bool, Option("--kernels", help="Also time each kernel.")] = False,
+    out: Annotated[
+        Path | None, Option(metavar="TIMINGS.csv", help="Add a row to this table, for `calibrate`.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Time a network on this machine, or on a board."""
+    from reports import wording
+    from reports.document import Table
+    from reports.wording import number
+
+    found = harness.measure(
+        model, backend=backend, size=size, batch=batch, classes=classes, threads=threads, provider=provider, seconds=seconds,
+        kernels=kernels, out=out,
+    )  # fmt: skip
+    tell(found.notes)
+    if as_json:
+        print_json(found.as_json())
+        return
+    show(
+        f"{found.model}, {wording.size(found.size)}, batch {found.batch}, {found.precision}, on {found.backend} with {found.threads} threads",
+        f"Latency  {number(found.latency_ms)} ms, measured: the median of {len(found.samples_ms)} runs after {found.warm_up_runs} to warm up",
+        f"Tail     p90 {number(found.p90_ms)}, p99 {number(found.p99_ms)}; fastest {number(found.min_ms)} ms",
+        f"Start    loading {number(found.load_ms)} ms, first call {number(found.first_call_ms)} ms",
+        "On       " + ", ".join(f"{name} {value}" for name, value in found.environment.items()),
+        *[
+            Table(
+                ["Kernel", "Operators", "ms"],
+                [[name, operators, number(ms)] for name, operators, ms in found.kernels],
+            )
+        ]
+        * kernels,
+    )

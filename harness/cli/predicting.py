@@ -1,0 +1,147 @@
+"""targets, models and simulate."""
+
+from typing import Annotated
+
+from typer import Option
+
+import harness
+from harness.cli import options
+from harness.cli.options import print_json, show
+from harness.inputs import InputError, optional_size, size_of
+
+
+def targets(as_json: options.Json = False) -> None:
+    """List the built-in chips."""
+    from reports.document import Table
+    from targets.backends.runner import usable_cores
+    from targets.chips.host import unfitted_host
+    from targets.chips.store import BUILT_IN, load_chip
+
+    chips = [*map(load_chip, BUILT_IN), unfitted_host(usable_cores())]
+    if as_json:
+        print_json({"targets": [chip.model_dump(mode="json") for chip in chips]})
+        return
+    rows = []
+    for chip in chips:
+        for name, unit in chip.units.items():
+            fits = [f"{key}: {runtime.fit.evidence}" for key, runtime in unit.runtimes.items() if runtime.fit]
+            evidence = ", ".join(fits) or (
+                "datasheet" if chip.name in BUILT_IN else "calibrated on first use"
+            )
+            rows.append(
+                [
+                    chip.name,
+                    name,
+                    unit.title,
+                    " ".join(unit.macs_per_cycle),
+                    " ".join(chip.power_modes),
+                    evidence,
+                ]
+            )
+    show(
+        Table(["Chip", "Unit", "", "Precisions", "Power modes", "Evidence"], rows),
+        "The first of each is the default.",
+    )
+
+
+def models(
+    every: Annotated[bool, Option("--all", help="Add the networks behind the published timings.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """List the built-in models."""
+    from harness.loading import model_of
+    from reports.document import Table
+    from reports.wording import size
+    from workloads.models.catalog import ARCHITECTURES, BUILT_IN, SAMPLE
+
+    summaries = {name: found.summary for name, found in (ARCHITECTURES if every else BUILT_IN).items()}
+    summaries[SAMPLE] = "yolov5s-lite, trained on generated scenes and aerial cars"
+    listed, rows = [], []
+    for name, summary in summaries.items():
+        card, kernels = model_of(name).card, model_of(name).kernels()
+        counts = {
+            "classes": len(card.class_names),
+            "size": kernels.size_wh,
+            "parameters": kernels.weights,
+            "macs": kernels.macs,
+        }
+        listed.append({"name": name, "trained": card.has_weights, "summary": summary} | counts)
+        rows.append(
+            [
+                name,
+                str(counts["classes"]),
+                size(kernels.size_wh),
+                f"{kernels.weights / 1e6:.2f}",
+                f"{kernels.macs / 5e8:.2f}",
+                summary,
+            ]
+        )
+    print_json({"models": listed}) if as_json else show(
+        Table(["Model", "Classes", "Input", "M weights", "GFLOPs", ""], rows)
+    )
+
+
+def simulate(
+    model: options.Model,
+    target: options.Target,
+    size: options.Size = None,
+    batch: options.Batch = None,
+    precision: Annotated[
+        str | None, Option(help="fp32, fp16 or int8. Default: the unit's usual one.")
+    ] = None,
+    unit: Annotated[str | None, Option(help="Default: the chip's main accelerator.")] = None,
+    power_mode: Annotated[str | None, Option(help="Default: the chip's first.")] = None,
+    runtime: Annotated[str | None, Option(help="Default: the unit's first.")] = None,
+    classes: options.Classes = None,
+    scene: Annotated[
+        str | None, Option(metavar="S", help="Predict a whole scene of this size, in tiles of --size.")
+    ] = None,
+    overlap: options.Overlap = None,
+    instances: Annotated[int, Option(help="Copies of the model that work side by side.")] = 1,
+    objects: Annotated[float, Option(help="Objects in the scene.")] = 200,
+    fit: options.Fit = None,
+    shrink: options.Shrink = False,
+    bilateral: Annotated[
+        bool, Option("--bilateral", help="Add the bilateral filter to the scene's stages.")
+    ] = False,
+    clahe: Annotated[bool, Option("--clahe", help="Add CLAHE.")] = False,
+    compressed: Annotated[
+        bool, Option("--compressed", help="The scene is a JPEG file, not a raw frame.")
+    ] = False,
+    layers: Annotated[bool, Option("--layers", help="List every kernel.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Predict one inference, or a whole scene, on a chip."""
+    from harness.prediction import SceneSpec
+    from workloads.detection.plan import Settings
+    from workloads.imagery.enhance import Enhancement
+
+    spec = None
+    if scene is not None:
+        enhancement = Enhancement(bilateral, clahe) if bilateral or clahe else None
+        spec = SceneSpec(
+            size_of(scene),
+            Settings(optional_size(size), overlap, fit=fit, shrink=shrink),
+            objects,
+            compressed,
+            enhancement,
+        )
+    elif fit or bilateral or clahe or compressed:
+        raise InputError("--fit, --bilateral, --clahe and --compressed need --scene")
+    prediction = harness.simulate(
+        model, target, size=size, batch=batch, precision=precision, unit=unit, power_mode=power_mode, runtime=runtime, classes=classes,
+        scene=spec, overlap=overlap, instances=instances,
+    )  # fmt: skip
+    if not as_json:
+        from harness.cli.summary import summary
+
+        show(*summary(prediction, layers))
+    elif layers:
+        from harness.grading import layers_of
+
+        print_json(
+            prediction.as_json()
+            | {"layers": [layer.model_dump() for layer in layers_of(prediction.inference)]}
+        )
+    else:
+        print_json(prediction.as_json())

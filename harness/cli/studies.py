@@ -1,0 +1,75 @@
+"""report and compare."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import harness
+from harness.cli import options
+from harness.cli.options import print_json, show
+
+
+def report(
+    study: Annotated[
+        Path | None, Argument(help="A study file, or results to draw: ours or pytest-benchmark's JSON.")
+    ] = None,
+    model: Annotated[
+        list[str] | None, Option(help="A built-in name or an ONNX file. Repeat for more.")
+    ] = None,
+    data: Annotated[Path | None, Option(metavar="DATASET", help="Labelled imagery to score on.")] = None,
+    target: Annotated[
+        list[str] | None, Option(help="A chip. Repeat for more. Default: the six built in.")
+    ] = None,
+    scene: Annotated[
+        str | None, Option(metavar="S", help="The scene's size. Default: the data's, or 4960x2912.")
+    ] = None,
+    rename: options.Rename = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the report goes.")] = Path("orbitbench-report"),
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write the accuracy-versus-latency report. With no arguments: the two papers on every chip."""
+    from reports.decision import succeeded
+    from reports.sections.candidates import answer
+
+    results = harness.report(
+        study, models=model or (), data=data, targets=target or (), scene=scene, rename=options.pairs(rename, "--rename"), out=out,
+        scheduler=scheduler,
+    )  # fmt: skip
+    if as_json:
+        print(results.model_dump_json())
+    else:
+        show(
+            *list(answer(results))[1:],
+            f"Wrote {out / 'index.html'}, with report.md, results.json and results.csv.",
+        )
+    raise Exit(0 if succeeded(results) else 1)
+
+
+def compare(
+    old: Annotated[Path, Argument(metavar="OLD.json")],
+    new: Annotated[Path, Argument(metavar="NEW.json")],
+    tolerance: Annotated[
+        float, Option(min=0, help="The share by which latency, energy or memory may rise.")
+    ] = 0.05,
+    map_tolerance: Annotated[float, Option(min=0, help="How far mAP (0 to 1) may fall.")] = 0.005,
+    as_json: options.Json = False,
+) -> None:
+    """Show what changed between two result files, and fail on a regression."""
+    from reports.document import Table
+
+    changes = harness.compare(old, new, tolerance, map_tolerance)
+    regressions = sum(change.regression for change in changes)
+    if as_json:
+        print_json({"regressions": regressions, "changes": [asdict(change) for change in changes]})
+    elif changes:
+        rows = [[c.candidate, c.quantity, c.old, c.new, "regression" * c.regression] for c in changes]
+        show(
+            Table(["Candidate", "Quantity", "Old", "New", ""], rows),
+            f"{len(changes)} changes, {regressions} of them regressions.",
+        )
+    else:
+        show("Nothing changed.")
+    raise Exit(1 if regressions else 0)

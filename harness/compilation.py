@@ -1,0 +1,2 @@
+def compile_kernels() -> None:
+    raise NotImplementedError

@@ -1,0 +1,67 @@
+"""Models and chips by the names that users give."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import onnx
+
+from harness.inputs import Size, Source
+from targets.chips.spec import Chip, Precision
+from targets.chips.store import HOST, load_chip
+from targets.graph.kernels import KernelList, kernels_of
+from targets.graph.network import Network, is_quantised, read_network
+from workloads.models.store import Model, load_model
+
+
+@dataclass(frozen=True)
+class Loaded(Model):
+    @cached_property
+    def network(self) -> Network:
+        return read_network(self.card.name, self.proto)
+
+    @cached_property
+    def precision(self) -> Precision:
+        """What the file itself computes in."""
+        halves = {
+            tensor.name
+            for tensor in self.proto.graph.initializer
+            if tensor.data_type == onnx.TensorProto.FLOAT16
+        }
+        in_half = any(node.op_type == "Conv" and node.input[1] in halves for node in self.proto.graph.node)
+        return "int8" if is_quantised(self.proto) else "fp16" if in_half else "fp32"
+
+    def kernels(self, size_wh: Size | None = None, batch: int | None = None) -> KernelList:
+        return kernels_of(
+            self.network,
+            self.card.input_size(size_wh),
+            (self.card.fixed_batch or 1) if batch is None else batch,
+        )
+
+
+def model_of(name: Source, classes: int | None = None) -> Loaded:
+    return _model(str(name), classes, _stamp(name))
+
+
+def chip_of(target: Source) -> Chip:
+    if str(target).lower() == HOST:
+        from harness.host import host_chip
+
+        return host_chip()
+    return _chip(str(target), _stamp(target))
+
+
+def _stamp(name: Source) -> tuple[int, ...]:
+    """Changes when the file does."""
+    status = Path(name).stat() if Path(name).is_file() else None
+    return (status.st_ino, status.st_size, status.st_ctime_ns) if status else ()
+
+
+@lru_cache(maxsize=128)
+def _model(name: str, classes: int | None, _: tuple[int, ...]) -> Loaded:
+    return Loaded(**vars(load_model(name, classes)))
+
+
+@lru_cache(maxsize=64)
+def _chip(name: str, _: tuple[int, ...]) -> Chip:
+    return load_chip(name)

@@ -1,0 +1,130 @@
+"""The parts of a report that are not candidates: the papers' claims, ablations and held-out error."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from harness.grading import latency_of
+from harness.loading import model_of
+from harness.prediction import SceneSpec, predict_scene
+from harness.studies.subjects import measured
+from reports.record import AblationSheet, Claim, Figure, Finding, Gain, HeldOutError, VariantScore
+from reports.wording import size
+from targets.chips.spec import Chip
+from targets.chips.store import VALIDATION_PATH
+from targets.cost.engine import Engine
+from targets.cost.gain import gain
+from workloads.detection.plan import Settings
+from workloads.papers import published
+from workloads.papers.ablation import Ablation
+
+
+def claim_on(chips: Iterable[Chip]) -> Claim | None:
+    gains = [_gain_on(engine) for engine in map(Engine.of, chips) if engine.unit.takes(published.TILE_WH)]
+    scene = f"a {size(published.SCENE_WH)} scene in four {size(published.TILE_WH)} tiles, on two instances with a batch of two"
+    lighter_ms, gain_ms = (
+        Figure(value=ms, grade="published") for ms in (published.LITE_SCENE_MS, published.GAIN_MS)
+    )
+    return (
+        Claim(paper=published.TILED_TITLE, scene=scene, lighter_ms=lighter_ms, gain_ms=gain_ms, gains=gains)
+        if gains
+        else None
+    )
+
+
+def _gain_on(engine: Engine) -> Gain:
+    scene = SceneSpec(published.SCENE_WH, Settings(published.TILE_WH, fit="split"))
+    (original, lighter), whole = (
+        [
+            predict_scene(model_of(name), engine, scene, published.BATCH, [published.INSTANCES], decoding)[0]
+            for name in ("yolov5s", "yolov5s-lite")
+        ]
+        for decoding in (False, True)
+    )
+    found, saved_ms = gain(original.inference, lighter.inference), original.network_ms - lighter.network_ms
+    low, high = sorted([saved_ms * found.low_share, saved_ms * found.high_share])
+    gain_ms = Figure(value=saved_ms, low=low, high=high, grade=original.inference.estimate().basis)
+    batches = original.macs / original.inference.kernels.macs
+    return Gain(
+        target=engine.chip.name,
+        setting=f"{engine.unit_name} {engine.precision}",
+        network_ms=(original.network_ms, lighter.network_ms),
+        scene_ms=(latency_of(whole[0]), latency_of(whole[1])),
+        gain_ms=gain_ms,
+        gain_on_paper_ms=gain_ms.times(published.LITE_SCENE_MS / lighter.network_ms),
+        by_block_ms={
+            name: (old * batches, new * batches)
+            for name, (old, new) in found.by_block.items()
+            if name not in ("box decoding", "calls and transfers")
+        },
+    )
+
+
+def ablation_sheet(ablation: Ablation) -> AblationSheet:
+    recipe = ablation.recipe
+    method = (
+        f"From scratch, {ablation.profile} profile: {recipe['size_px']} px, {recipe['epochs']} epochs, batch {recipe['batch']}, "
+        f"{recipe['optimiser']} at {recipe['learning_rate']:g}. Checkpoints were chosen on one of {recipe['folds']} folds of the "
+        f"training set. All runs took {ablation.training_minutes:.0f} minutes ({ablation.device})."
+    )
+    if ablation.profile != "paper":
+        method += " That is far less training than the paper's, on other data, so a difference here does not settle the paper's."
+    variants = [
+        VariantScore(
+            **variant.model_dump(include=set(VariantScore.model_fields))
+            | {"map50": measured(variant.map50), "map50_95": measured(variant.map50_95)}
+        )
+        for variant in ablation.variants
+    ]
+    findings = [
+        Finding(
+            comparison=f"{difference.variant} − {difference.against}",
+            subset=difference.subset,
+            metric={"map50": "mAP50", "map50_95": "mAP50-95"}[difference.metric],
+            measured=measured(difference.measured),
+            seed_noise=difference.seed_noise,
+            published=None
+            if difference.published is None
+            else Figure(value=difference.published, grade="published"),
+            finding=difference.finding,
+        )
+        for difference in ablation.differences
+    ]
+    return AblationSheet(
+        paper=ablation.paper,
+        dataset=ablation.dataset,
+        notes=[method, *ablation.notes],
+        variants=variants,
+        findings=findings,
+    )
+
+
+def held_out_errors(validations: Iterable[dict[str, Any]]) -> list[HeldOutError]:
+    """From what `validate` returns, as plain values."""
+    errors = []
+    for found in validations:
+        inside = [row["inside_interval"] for row in found["rows"]]
+        errors.append(
+            HeldOutError(
+                **{key: value for key, value in found.items() if key in HeldOutError.model_fields},
+                inside_interval=None if None in inside else sum(inside),
+                points_ms=[(row["measured_ms"], row["predicted_ms"]) for row in found["rows"]],
+            )
+        )
+    return errors
+
+
+def shipped_errors(chips: Sequence[Chip]) -> list[HeldOutError]:
+    """A user's own fit has its error in its chip file, and is not vouched for by the published timings."""
+    fits = {
+        (chip.name, unit, name): runtime.fit
+        for chip in chips
+        for unit in chip.units
+        for name, runtime in chip.units[unit].runtimes.items()
+    }
+    shipped = held_out_errors(json.loads(VALIDATION_PATH.read_bytes()))
+    return [
+        error
+        for error in shipped
+        if (fit := fits.get((error.chip, error.unit, error.runtime))) and fit.origin == "published"
+    ]

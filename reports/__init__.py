@@ -1,0 +1,1 @@
+"""The results record, and what is made of it: verdicts, fronts, comparisons, tables, plots and pages."""

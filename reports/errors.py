@@ -1,0 +1,2 @@
+class ReportError(ValueError):
+    """A results file cannot be used. The message names it and the cause."""

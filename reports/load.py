@@ -1,0 +1,65 @@
+"""Reading results: our own file, or pytest-benchmark's JSON."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from reports.decision import mark_fronts
+from reports.errors import ReportError
+from reports.record import FORMAT, Candidate, Figure, Results, Workload
+
+BENCHMARK_KEY = "orbitbench"  # in a benchmark's `extra_info`
+
+PREDICTED = " (predicted)"  # ends its name
+
+
+def load_results(path: Path) -> Results:
+    if not path.is_file():
+        raise ReportError(f"{path}: no such results file")
+    try:
+        content = json.loads(path.read_bytes())
+        if "benchmarks" in content:
+            return _from_benchmarks(path, content)
+        if content["format"] > FORMAT:
+            raise ReportError(
+                f"{path}: has format {content['format']}, from a newer orbitbench; this one reads {FORMAT}"
+            )
+        return Results.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ReportError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise ReportError(f"{path}: not valid JSON: {error}") from None
+    except (AttributeError, KeyError, TypeError):
+        raise ReportError(f"{path}: neither an orbitbench results.json nor pytest-benchmark's JSON") from None
+
+
+def _from_benchmarks(path: Path, content: dict[str, Any]) -> Results:
+    candidates = []
+    for benchmark in content["benchmarks"]:
+        if ours := benchmark.get("extra_info", {}).get(BENCHMARK_KEY):
+            candidate = Candidate.model_validate(ours)
+        else:
+            latency = Figure(value=1e3 * benchmark["stats"]["median"], grade="measured")
+            candidate = Candidate(model=benchmark["name"], target="host", latency_ms=latency)
+        # One test's chips and parameters belong together.
+        candidates.append(
+            candidate.model_copy(
+                update={"workload": benchmark["fullname"].partition("[")[0].removesuffix(PREDICTED)}
+            )
+        )
+    mark_fronts(candidates)
+    machine = content.get("machine_info", {})
+    return Results(
+        title=f"Benchmarks in {path.name}",
+        workloads=[
+            Workload(name=name) for name in dict.fromkeys(candidate.workload for candidate in candidates)
+        ],
+        candidates=candidates,
+        provenance={
+            "Date": str(content.get("datetime")),
+            "Machine": str(machine.get("cpu", {}).get("brand_raw")),
+        },
+    )
