@@ -45,9 +45,7 @@ def predicted(
     return _recorded(request, candidate, [prediction.latency_ms])
 
 
-def measured(
-    request: pytest.FixtureRequest, model: Source, *, data: Source | None = None, **options: Any
-) -> Result:
+def measured(request: pytest.FixtureRequest, model: Source, *, data: Source | None = None, **options: Any) -> Result:
     found = harness.measure(model, **options)
     candidate = Candidate(
         model=found.model,
@@ -63,9 +61,7 @@ def measured(
     return _recorded(request, candidate, found.samples_ms)
 
 
-def _accuracy(
-    data: Source | None, model: Source, settings: harness.Settings, precision: str
-) -> Accuracy | None:
+def _accuracy(data: Source | None, model: Source, settings: harness.Settings, precision: str) -> Accuracy | None:
     if data is None:
         return None
     from harness.studies.jobs import accuracy_of

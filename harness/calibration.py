@@ -57,9 +57,7 @@ def calibrate(
     else:
         raise InputError(f"{target}: needs a table of timings; only `host` can time itself")
     if name := name or (out and Path(out).stem):
-        chip = chip.model_copy(
-            update={"name": name, "title": f"{name}, fitted from {chip.title or chip.name}"}
-        )
+        chip = chip.model_copy(update={"name": name, "title": f"{name}, fitted from {chip.title or chip.name}"})
     if out:
         write_file(Path(out), chip_text(chip))
     return Calibration(chip, outcomes)
@@ -77,9 +75,7 @@ def validate(targets: Sequence[Source] = (), timings: Source | None = None) -> l
     known, results = published(), []
     names = [str(target).lower() for target in targets] or list(known)
     if unknown := [name for name in names if name not in (*known, HOST)]:
-        raise InputError(
-            f"{unknown[0]}: has no published timings, so give a table; these have: {', '.join(known)}"
-        )
+        raise InputError(f"{unknown[0]}: has no published timings, so give a table; these have: {', '.join(known)}")
     with progress("Validating", len(names)) as bar:
         for name in names:
             if name == HOST:

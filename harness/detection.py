@@ -58,8 +58,7 @@ def detect(
         for found in _expanded(image)
     ]
     sizes = [
-        image_size(source) if isinstance(source, Path) else np.atleast_2d(source).shape[1::-1]
-        for source in sources
+        image_size(source) if isinstance(source, Path) else np.atleast_2d(source).shape[1::-1] for source in sources
     ]
     tiles = planned_tiles(loaded.card, sizes, settings)
     runner = open_runner(loaded, backend, threads, tiles, provider)

@@ -98,14 +98,8 @@ def evaluate(
         found, names = [result.boxes for result in results], detector.class_names
         notes += run_notes(loaded, runner, results)
     found, mismatches = to_dataset_classes(found, renamed(names, rename), data, str(model or detections))
-    scores = (
-        score_coco(data, found, small_px)
-        if protocol == "coco"
-        else score_dota(data, found, protocol, small_px)
-    )
-    return Evaluation(
-        **vars(scores), dataset=data, detections=found, precision=precision, notes=notes + mismatches
-    )
+    scores = score_coco(data, found, small_px) if protocol == "coco" else score_dota(data, found, protocol, small_px)
+    return Evaluation(**vars(scores), dataset=data, detections=found, precision=precision, notes=notes + mismatches)
 
 
 def renamed(names: Sequence[str], rename: Mapping[str, str] | None) -> list[str]:

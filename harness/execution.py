@@ -35,11 +35,7 @@ def open_runner(
     threads = usable_cores() if threads is None else threads
     if not 1 <= threads <= 1024:
         raise InputError(f"the threads must be 1 to 1024, not {threads}")
-    lanes = (
-        1
-        if provider
-        else max(1, min(threads, len(tiles) // (2 * (model.card.fixed_batch or 1)), _MOST_LANES))
-    )
+    lanes = 1 if provider else max(1, min(threads, len(tiles) // (2 * (model.card.fixed_batch or 1)), _MOST_LANES))
     return onnx_runtime.open_runner(model.card.name, runnable(model), threads, lanes, provider)
 
 

@@ -53,9 +53,7 @@ def candidate_of(prediction: Prediction) -> Candidate:
 def layers_of(inference: Inference) -> list[Layer]:
     work = inference.kernels.columns
     moved = (work["read"] + work["written"] + work["weights"]) * inference.engine.element_bytes
-    columns = zip(
-        inference.kernels.kernels, inference.kernel_ms, work["macs"], moved, inference.bounds(), strict=True
-    )
+    columns = zip(inference.kernels.kernels, inference.kernel_ms, work["macs"], moved, inference.bounds(), strict=True)
     return [
         Layer(name=kernel.name, ms=float(f"{ms:.4g}"), macs=macs, bytes=size, bound=bound)
         for kernel, ms, macs, size, bound in columns
@@ -73,7 +71,7 @@ def chip_sheet(prediction: Prediction, example: Candidate) -> ChipSheet:
         peak_gmacs_per_s=engine.macs_per_ms / 1e6,
         dram_gb_per_s=engine.dram_bytes_per_ms / 1e6,
         layers=layers_of(prediction.inference),
-        timeline=list(prediction.scene.timeline if prediction.scene else ()),
+        timeline=list(prediction.scene.timeline()) if prediction.scene else [],
         sources=chip.sources
         | {f"{name}: {key}": text for name, unit in chip.units.items() for key, text in unit.sources.items()},
     )

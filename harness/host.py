@@ -58,9 +58,7 @@ def calibrate_host(afresh: bool = False) -> tuple[Chip, list["Outcome"]]:
     from harness.calibration import resolver
     from targets.calibration.calibrate import calibrate
 
-    chip, outcomes = calibrate(
-        unfitted_host(usable_cores()), _fitted_timings(afresh), resolver(), pooled_errors()
-    )
+    chip, outcomes = calibrate(unfitted_host(usable_cores()), _fitted_timings(afresh), resolver(), pooled_errors())
     keep(digest(_machine(), code_digest()), chip.model_dump_json().encode())
     return chip, outcomes
 

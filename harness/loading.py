@@ -24,9 +24,7 @@ class Loaded(Model):
     def precision(self) -> Precision:
         """What the file itself computes in."""
         halves = {
-            tensor.name
-            for tensor in self.proto.graph.initializer
-            if tensor.data_type == onnx.TensorProto.FLOAT16
+            tensor.name for tensor in self.proto.graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT16
         }
         in_half = any(node.op_type == "Conv" and node.input[1] in halves for node in self.proto.graph.node)
         return "int8" if is_quantised(self.proto) else "fp16" if in_half else "fp32"

@@ -71,9 +71,7 @@ def measure(
     load_ms = 1e3 * (time.perf_counter() - began)
     timed = time_calls(lambda: runner.run(images), seconds)
     per_kernel = (
-        onnx_runtime.kernel_times(card.name, runnable(loaded), images, runner.threads, provider)
-        if kernels
-        else []
+        onnx_runtime.kernel_times(card.name, runnable(loaded), images, runner.threads, provider) if kernels else []
     )
     environment = {"device": runner.device, runner.backend: runner.version}
     environment |= {"cpu": cpu_name(), "system": platform.platform(), "python": platform.python_version()}

@@ -58,9 +58,7 @@ class Prediction:
     def as_json(self) -> dict[str, Any]:
         inference, engine, kernels = self.inference, self.inference.engine, self.inference.kernels
         capacity_mb = engine.chip.memory_mb
-        result = {
-            name: value for name, value in vars(self).items() if isinstance(value, float | int | str | tuple)
-        } | {
+        result = {name: value for name, value in vars(self).items() if isinstance(value, float | int | str | tuple)} | {
             "energy_mj": self.energy_mj,
             "energy_evidence": self.energy_mj and "datasheet",
             "model": kernels.name,
@@ -90,7 +88,7 @@ class Prediction:
                 "instances": self.scene.instances,
             }
             result |= {"objects": self.work.objects, "binds": self.scene.binds, "stages": stages}
-            result["timeline"] = [span._asdict() for span in self.scene.timeline]
+            result["timeline"] = [span._asdict() for span in self.scene.timeline()]
         return result
 
 
@@ -119,9 +117,7 @@ def simulate(
             raise InputError("an overlap or several instances need a scene")
         inference = price(loaded.kernels(optional_size(size), batch), engine)
         estimate = inference.estimate()
-        return _prediction(
-            estimate, inference.kernels.macs, inference.memory_mb, estimate.latency_ms, inference
-        )
+        return _prediction(estimate, inference.kernels.macs, inference.memory_mb, estimate.latency_ms, inference)
     if not isinstance(scene, SceneSpec):
         scene = SceneSpec(size_of(scene), Settings(optional_size(size), overlap, shrink=False))
     return predict_scene(loaded, engine, scene, batch, [instances])[0]

@@ -21,17 +21,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    own = any(
-        "orbit_target" in mark.args[0]
-        for mark in metafunc.definition.iter_markers("parametrize")
-        if mark.args
-    )
+    own = any("orbit_target" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize") if mark.args)
     if "orbit_target" in metafunc.fixturenames and not own:
         from targets.chips.store import BUILT_IN
 
-        chosen = [
-            name.strip() for given in metafunc.config.getoption("orbit_target") for name in given.split(",")
-        ]
+        chosen = [name.strip() for given in metafunc.config.getoption("orbit_target") for name in given.split(",")]
         metafunc.parametrize("orbit_target", list(dict.fromkeys(chosen)) or BUILT_IN)
 
 

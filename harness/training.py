@@ -31,9 +31,7 @@ def changed_recipe(model: str, profile: Profile, changes: Mapping[str, object]) 
     for key, value in changes.items():
         table = next((table for table in (fields, fields["enhancement"]) if key in table), None)
         if table is None:
-            raise InputError(
-                f"a recipe has no {key!r}; it has {', '.join([*fields, *fields['enhancement']])}"
-            )
+            raise InputError(f"a recipe has no {key!r}; it has {', '.join([*fields, *fields['enhancement']])}")
         table[key] = None if value == "none" else value
     try:
         return TypeAdapter(Recipe).validate_python(fields)
@@ -82,9 +80,7 @@ def reproduce(
         )
     if second:
         raise InputError("a second data set belongs to space-objects; run tiled-targets once for each")
-    return tiled_targets.reproduce(
-        data, out, changed_recipe("yolov5s", profile, changes), profile, seeds, machinery
-    )
+    return tiled_targets.reproduce(data, out, changed_recipe("yolov5s", profile, changes), profile, seeds, machinery)
 
 
 def _open_detector(path: Path, precision: str, images: Dataset) -> Detector:

@@ -18,9 +18,7 @@ class Change:
     regression: bool
 
 
-def compare(
-    old: Results, new: Results, tolerance: float = 0.05, map_tolerance: float = 0.005
-) -> list[Change]:
+def compare(old: Results, new: Results, tolerance: float = 0.05, map_tolerance: float = 0.005) -> list[Change]:
     """A regression is a cost up by more than `tolerance`, a score down by more than `map_tolerance`, a worse
     verdict, or a candidate or figure that is gone."""
     before, after = _by_identity(old), _by_identity(new)
@@ -32,9 +30,7 @@ def compare(
         if was and now:
             changes += [Change(name, *change) for change in _differences(was, now, tolerance, map_tolerance)]
         else:
-            changes.append(
-                Change(name, "candidate", *(("present", "gone") if was else ("absent", "added")), bool(was))
-            )
+            changes.append(Change(name, "candidate", *(("present", "gone") if was else ("absent", "added")), bool(was)))
     return sorted(changes, key=lambda change: not change.regression)
 
 
@@ -69,8 +65,7 @@ def _differences(
         a, b = (getattr(c.accuracy if is_score else c, name, None) for c in (was, now))
         if (a and (a.value, a.grade)) != (b and (b.value, b.grade)):
             worse = bool(a) and (
-                not b
-                or (a.value - b.value > map_tolerance if is_score else b.value > a.value * (1 + tolerance))
+                not b or (a.value - b.value > map_tolerance if is_score else b.value > a.value * (1 + tolerance))
             )
             yield name, _text(a), _text(b), worse
     old, new = (c.verdict and c.verdict.outcome for c in (was, now))

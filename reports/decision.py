@@ -43,9 +43,7 @@ def _check(name: str, figure: Figure | None, limit: float, sign: int) -> Check:
         return Check(limit=name, allowed=limit, outcome="unknown", margin=None)
     fits = [sign * (limit - end) >= 0 for end in figure.span]
     outcome: Outcome = "pass" if all(fits) else "too close" if any(fits) else "fail"
-    return Check(
-        limit=name, allowed=limit, outcome=outcome, margin=sign * (limit - figure.value) / (limit or 1)
-    )
+    return Check(limit=name, allowed=limit, outcome=outcome, margin=sign * (limit - figure.value) / (limit or 1))
 
 
 def mark_fronts(candidates: Iterable[Candidate]) -> None:
@@ -99,8 +97,6 @@ def choice_by_target(candidates: Sequence[Candidate]) -> list[Candidate]:
 def succeeded(results: Results) -> bool:
     """No job failed, and each workload has a candidate that passes or has nothing to be judged by."""
     return not results.failures and all(
-        any(
-            not candidate.verdict or candidate.verdict.outcome == "pass" for candidate in results.of(workload)
-        )
+        any(not candidate.verdict or candidate.verdict.outcome == "pass" for candidate in results.of(workload))
         for workload in results.workloads
     )

@@ -76,9 +76,7 @@ def as_markdown(title: str, blocks: Sequence[Block]) -> str:
             case Heading(text, level):
                 parts.append(f"{'#' * level} {_escaped(text)}")
             case Text(text, _, tag):
-                parts.append(
-                    f"**{tag}** " * bool(tag) + re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", _escaped(text))
-                )
+                parts.append(f"**{tag}** " * bool(tag) + re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", _escaped(text)))
             case Table(headers, _, folded_as):
                 rows = [
                     map(_escaped, headers),
@@ -114,6 +112,4 @@ def _one_line(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return re.sub(
-        r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", _one_line(text)
-    )
+    return re.sub(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", _one_line(text))

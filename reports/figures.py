@@ -18,13 +18,8 @@ def axes_of(results: Results, index: int) -> dict[str, list[Candidate]]:
     """A workload's candidates by file name, so that scores from different data sets never share an axis."""
     groups = defaultdict(list)
     for candidate in results.of(results.workloads[index]):
-        groups[candidate.accuracy and (candidate.accuracy.dataset, candidate.accuracy.protocol)].append(
-            candidate
-        )
-    return {
-        f"figures/workload-{index + 1}-{number}.svg": members
-        for number, members in enumerate(groups.values(), 1)
-    }
+        groups[candidate.accuracy and (candidate.accuracy.dataset, candidate.accuracy.protocol)].append(candidate)
+    return {f"figures/workload-{index + 1}-{number}.svg": members for number, members in enumerate(groups.values(), 1)}
 
 
 def chip_file(index: int, plot: str) -> str:
@@ -39,8 +34,7 @@ def draw_figures(results: Results) -> dict[str, bytes]:
     from reports import plots
 
     files = {
-        picture_file(index): base64.b64decode(picture.jpeg_base64)
-        for index, picture in enumerate(results.pictures)
+        picture_file(index): base64.b64decode(picture.jpeg_base64) for index, picture in enumerate(results.pictures)
     }
     for index, workload in enumerate(results.workloads):
         for name, members in axes_of(results, index).items():
@@ -49,8 +43,7 @@ def draw_figures(results: Results) -> dict[str, bytes]:
             )
     for index, chip in enumerate(results.chips):
         files |= {
-            chip_file(index, plot): plots.as_svg(partial(getattr(plots, plot), chip), (3.7, 2.8))
-            for plot in CHIP_PLOTS
+            chip_file(index, plot): plots.as_svg(partial(getattr(plots, plot), chip), (3.7, 2.8)) for plot in CHIP_PLOTS
         }
     if results.claim:
         files[GAIN] = plots.as_svg(partial(plots.gain_by_block, results.claim.gains[0]), (7.2, 3.4))

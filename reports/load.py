@@ -46,17 +46,13 @@ def _from_benchmarks(path: Path, content: dict[str, Any]) -> Results:
             candidate = Candidate(model=benchmark["name"], target="host", latency_ms=latency)
         # One test's chips and parameters belong together.
         candidates.append(
-            candidate.model_copy(
-                update={"workload": benchmark["fullname"].partition("[")[0].removesuffix(PREDICTED)}
-            )
+            candidate.model_copy(update={"workload": benchmark["fullname"].partition("[")[0].removesuffix(PREDICTED)})
         )
     mark_fronts(candidates)
     machine = content.get("machine_info", {})
     return Results(
         title=f"Benchmarks in {path.name}",
-        workloads=[
-            Workload(name=name) for name in dict.fromkeys(candidate.workload for candidate in candidates)
-        ],
+        workloads=[Workload(name=name) for name in dict.fromkeys(candidate.workload for candidate in candidates)],
         candidates=candidates,
         provenance={
             "Date": str(content.get("datetime")),

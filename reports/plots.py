@@ -90,9 +90,7 @@ def trade_off(workload: Workload, candidates: Sequence[Candidate], axes: Axes) -
     axes.set_ylabel(f"mAP50 on {_short(accuracy.dataset)} ({accuracy.map50.grade})" if accuracy else "")
     shapes = {name: Line2D([], [], marker=marker, color="grey", lw=0) for name, marker in markers.items()}
     _latency_axis(axes, workload)
-    _legend(
-        axes, _swatches(colours) | (shapes if len(shapes) <= len(_MARKERS) else {}) | {"Pareto front": line}
-    )
+    _legend(axes, _swatches(colours) | (shapes if len(shapes) <= len(_MARKERS) else {}) | {"Pareto front": line})
 
 
 def latencies(workload: Workload, candidates: Sequence[Candidate], axes: Axes) -> None:
@@ -150,9 +148,7 @@ def timeline(chip: ChipSheet, axes: Axes) -> None:
     for row, name in enumerate(stages):
         spans = [span for span in chip.timeline if span[0] == name]
         shades = [_COLOURS[instance % len(_COLOURS)] for _, instance, _, _ in spans]
-        axes.broken_barh(
-            [(start, end - start) for *_, start, end in spans], (row - 0.35, 0.7), color=shades, lw=0.4
-        )
+        axes.broken_barh([(start, end - start) for *_, start, end in spans], (row - 0.35, 0.7), color=shades, lw=0.4)
     axes.set_yticks(range(len(stages)), stages)
     axes.set(xlabel="Milliseconds", ylim=(len(stages) - 0.5, -0.5))
 
@@ -201,15 +197,11 @@ def _short(name: str) -> str:
 
 
 def _legend(axes: Axes, handles: dict[str, Any]) -> None:
-    axes.legend(
-        list(handles.values()), [_short(name) for name in handles], loc="upper left", bbox_to_anchor=(1, 1)
-    )
+    axes.legend(list(handles.values()), [_short(name) for name in handles], loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _latency_axis(axes: Axes, workload: Workload) -> None:
-    for limit_ms in filter(
-        None, (workload.budget.latency_ms, workload.orbit and workload.orbit.scene_interval_ms)
-    ):
+    for limit_ms in filter(None, (workload.budget.latency_ms, workload.orbit and workload.orbit.scene_interval_ms)):
         axes.axvline(limit_ms, color="grey", linestyle="--", lw=1)
     axes.set_xlabel("Latency (ms), with 90% intervals")
     _logarithmic(axes, "x")

@@ -34,9 +34,7 @@ def _row(candidate: Candidate) -> dict[str, object]:
             f"{name}_low": figure and figure.low,
             f"{name}_high": figure and figure.high,
         }
-        row[f"{name}_evidence"] = (
-            figure.grade if figure else "not measured" if name.startswith("map") else "unknown"
-        )
+        row[f"{name}_evidence"] = figure.grade if figure else "not measured" if name.startswith("map") else "unknown"
     return row | {
         "dataset": accuracy and accuracy.dataset,
         "protocol": accuracy and accuracy.protocol,
@@ -51,6 +49,4 @@ def _inert(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     if isinstance(value, float):
         return float(f"{value:.6g}")
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-    )
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

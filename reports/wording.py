@@ -21,9 +21,7 @@ def number(value: float, digits: int = 3) -> str:
 
 def ranged(figure: Figure, style: str | None = None, unit: str = "") -> str:
     """`12.3 ms (10.1 to 15.0)`. `style` is a format such as `.3f`."""
-    value, low, high = (
-        number(x) if style is None else format(x, style) for x in (figure.value, *figure.span)
-    )
+    value, low, high = (number(x) if style is None else format(x, style) for x in (figure.value, *figure.span))
     return f"{value} {unit}".strip() + ("" if figure.low is None else f" ({low} to {high})")
 
 
@@ -45,7 +43,5 @@ def binding(verdict: Verdict) -> str:
     check = verdict.checks[0]
     if check.margin is None:
         return f"{check.limit} is not known"
-    side = (
-        "to spare against" if check.margin >= 0 else "short of" if check.limit.startswith("map") else "over"
-    )
+    side = "to spare against" if check.margin >= 0 else "short of" if check.limit.startswith("map") else "over"
     return f"{abs(check.margin):.0%} {side} {check.limit} {number(check.allowed)}"

@@ -51,9 +51,7 @@ class Boxes:
         """The parts inside a window that make up more than `least_share` of their box, or of the window."""
         window = np.asarray(window_xyxy)
         inside = intersection(self.xyxy, window)
-        return replace(self, xyxy=inside)[
-            area(inside) > least_share * np.minimum(area(self.xyxy), area(window))
-        ]
+        return replace(self, xyxy=inside)[area(inside) > least_share * np.minimum(area(self.xyxy), area(window))]
 
 
 def area(xyxy: Array) -> Array:

@@ -23,6 +23,4 @@ def progress(title: str, total: int, done: int = 0, quiet: bool = False) -> Iter
 
     with Progress(console=Console(stderr=True), transient=True) as display:
         task = display.add_task(escape(title), total=total, completed=done)
-        yield Bar(
-            lambda count=1: display.advance(task, count), lambda line: display.print(line, markup=False)
-        )
+        yield Bar(lambda count=1: display.advance(task, count), lambda line: display.print(line, markup=False))

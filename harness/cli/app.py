@@ -12,9 +12,7 @@ from reports.errors import ReportError
 from targets.errors import TargetError
 from workloads.errors import WorkloadError
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     studies.report,
     predicting.targets,
@@ -45,9 +43,7 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Choose an object detector and a chip for a satellite: accuracy against latency, with evidence."""
 
@@ -58,9 +54,7 @@ def main() -> None:
     try:
         app(prog_name="orbitbench")
     except (InputError, ReportError, TargetError, WorkloadError, OSError) as error:
-        message = (
-            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
-        )
+        message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
         print(f"orbitbench: {message}", file=sys.stderr)
         sys.exit(2)
     except MemoryError:

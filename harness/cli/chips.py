@@ -15,9 +15,7 @@ from harness.inputs import InputError
 
 def calibrate(
     target: Annotated[str, Option(help="The chip to start from: the same one, or a similar one.")],
-    timings: Annotated[
-        Path | None, Argument(metavar="TIMINGS.csv", help="Leave out to time `host` afresh.")
-    ] = None,
+    timings: Annotated[Path | None, Argument(metavar="TIMINGS.csv", help="Leave out to time `host` afresh.")] = None,
     out: Annotated[Path | None, Option(metavar="CHIP.toml", help="The fitted chip file.")] = None,
     name: Annotated[str | None, Option(help="The new chip's name. Default: that of its file.")] = None,
     as_json: options.Json = False,
@@ -43,12 +41,8 @@ def calibrate(
 
 
 def validate(
-    timings: Annotated[
-        Path | None, Argument(metavar="[TIMINGS.csv]", help="Your own timings of one chip.")
-    ] = None,
-    target: Annotated[
-        list[str] | None, Option(help="Only this chip; `host` is really timed. Repeat for more.")
-    ] = None,
+    timings: Annotated[Path | None, Argument(metavar="[TIMINGS.csv]", help="Your own timings of one chip.")] = None,
+    target: Annotated[list[str] | None, Option(help="Only this chip; `host` is really timed. Repeat for more.")] = None,
     plot: Annotated[Path, Option(metavar="FILE.svg", help="Predicted against measured.")] = Path(
         "orbitbench-report/validation.svg"
     ),
@@ -77,8 +71,6 @@ def validate(
     else:
         show(
             error_table(errors),
-            ""
-            if coverage is None
-            else f"{coverage:.1%} of {len(inside)} timings lie inside their 90% interval.",
+            "" if coverage is None else f"{coverage:.1%} of {len(inside)} timings lie inside their 90% interval.",
         )
     tell([f"Wrote {plot}."])

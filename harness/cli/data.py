@@ -27,9 +27,7 @@ def inspect(dataset: Dataset, split: Split = "valid", as_json: options.Json = Fa
 
     data = load_dataset(dataset, split)
     boxes = Boxes.joined([sample.boxes for sample in data.samples])
-    sides = {
-        name: np.sqrt(area(boxes.xyxy[boxes.classes == index])) for index, name in enumerate(data.class_names)
-    }
+    sides = {name: np.sqrt(area(boxes.xyxy[boxes.classes == index])) for index, name in enumerate(data.class_names)}
     classes = {
         name: {
             "objects": len(px),

@@ -37,9 +37,7 @@ def detect(
     backend: options.Backend = "auto",
     provider: options.Provider = None,
     threads: options.Threads = None,
-    draw: Annotated[
-        Path | None, Option(metavar="PATH", help="Draw the boxes: a picture's name, or a folder.")
-    ] = None,
+    draw: Annotated[Path | None, Option(metavar="PATH", help="Draw the boxes: a picture's name, or a folder.")] = None,
     coco: Coco = None,
     dota: Dota = None,
     geojson: Annotated[
@@ -93,9 +91,7 @@ def evaluate(
         Literal["coco", "dota", "dota-1.5"],
         Option(case_sensitive=False, help="`dota` ignores difficult objects."),
     ] = "coco",
-    precision: Annotated[
-        str | None, Option(help="Score as deployed: fp32, fp16 or int8. Default: as stored.")
-    ] = None,
+    precision: Annotated[str | None, Option(help="Score as deployed: fp32, fp16 or int8. Default: as stored.")] = None,
     calibration: Annotated[
         Path | None, Option(metavar="DATASET", help="Images that set INT8 ranges. Default: those scored.")
     ] = None,
@@ -111,9 +107,7 @@ def evaluate(
     threshold: Annotated[
         float, Option(min=0, max=1, help="The confidence for precision, recall and false alarms.")
     ] = 0.25,
-    gsd: Annotated[
-        float | None, Option(min=1e-6, max=1e6, help="Metres a pixel, for false alarms per km².")
-    ] = None,
+    gsd: Annotated[float | None, Option(min=1e-6, max=1e6, help="Metres a pixel, for false alarms per km².")] = None,
     small_px: Annotated[float, Option(min=1, help="An object is small under this squared.")] = 32,
     backend: options.Backend = "auto",
     provider: options.Provider = None,
@@ -145,8 +139,7 @@ def evaluate(
     per_km2 = "" if point.false_alarms_per_km2 is None else f", {number(point.false_alarms_per_km2)} per km²"
     show(
         f"mAP50 {found.map50:.3f}, mAP50-95 {found.map50_95:.3f}: measured on the {len(found.dataset.samples)} scenes of "
-        f"{found.dataset.name} by the {protocol} rule"
-        + (f", in {found.precision}" if found.precision else ""),
+        f"{found.dataset.name} by the {protocol} rule" + (f", in {found.precision}" if found.precision else ""),
         Table(
             ["Class", "AP50", "AP50-95"],
             [[name, f"{at50:.3f}", f"{over_all:.3f}"] for name, (at50, over_all) in groups],

@@ -20,9 +20,7 @@ def measure(
     provider: options.Provider = None,
     seconds: Annotated[float, Option(help="How long to time for. At least ten runs are made.")] = 2.0,
     kernels: Annotated[bool, Option("--kernels", help="Also time each kernel.")] = False,
-    out: Annotated[
-        Path | None, Option(metavar="TIMINGS.csv", help="Add a row to this table, for `calibrate`.")
-    ] = None,
+    out: Annotated[Path | None, Option(metavar="TIMINGS.csv", help="Add a row to this table, for `calibrate`.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Time a network on this machine, or on a board."""

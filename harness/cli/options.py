@@ -45,12 +45,8 @@ Backend = Annotated[
 Provider = Annotated[str | None, Option(help="An ONNX Runtime provider, such as cuda.")]
 Threads = Annotated[int | None, Option(help="Default: every core.")]
 Bands = Annotated[str | None, Option(metavar="R,G,B", help="The bands to use, counted from 1.")]
-Rename = Annotated[
-    list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS", help="Score a class under another name.")
-]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")
-]
+Rename = Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS", help="Score a class under another name.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")]
 
 
 def pairs(texts: Sequence[str] | None, option: str) -> dict[str, str]:
@@ -62,11 +58,7 @@ def pairs(texts: Sequence[str] | None, option: str) -> dict[str, str]:
 def class_list(text: str | None) -> Sequence[str]:
     from workloads.models.catalog import DOTA_CLASSES
 
-    return (
-        DOTA_CLASSES
-        if text == "paper"
-        else [name.strip() for name in (text or "").split(",") if name.strip()]
-    )
+    return DOTA_CLASSES if text == "paper" else [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
 def band_numbers(text: str | None) -> list[int] | None:

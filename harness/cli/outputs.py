@@ -34,14 +34,10 @@ def write_outputs(
     _spare(images, [*drawn, coco, dota, geojson])
     if geojson:
         features = [
-            feature
-            for pair in zip(images, boxes, strict=True)
-            for feature in formats.as_geojson_features(*pair, names)
+            feature for pair in zip(images, boxes, strict=True) for feature in formats.as_geojson_features(*pair, names)
         ]
         write_file(geojson, json.dumps({"type": "FeatureCollection", "features": features}))
-    _write_results(
-        images, [default_image_id(image) for image in images], boxes, names, range(len(names)), coco, dota
-    )
+    _write_results(images, [default_image_id(image) for image in images], boxes, names, range(len(names)), coco, dota)
     for image, own, path in zip(images, boxes, drawn, strict=False):
         with open_scene(image, bands) as scene:
             write_rgb(path, draw(scene, own, names))
@@ -71,11 +67,7 @@ def _write_results(
         write_file(
             coco,
             json.dumps(
-                [
-                    row
-                    for pair in zip(ids, boxes, strict=True)
-                    for row in formats.as_coco_results(*pair, categories)
-                ]
+                [row for pair in zip(ids, boxes, strict=True) for row in formats.as_coco_results(*pair, categories)]
             ),
         )
     if dota:

@@ -25,9 +25,7 @@ def targets(as_json: options.Json = False) -> None:
     for chip in chips:
         for name, unit in chip.units.items():
             fits = [f"{key}: {runtime.fit.evidence}" for key, runtime in unit.runtimes.items() if runtime.fit]
-            evidence = ", ".join(fits) or (
-                "datasheet" if chip.name in BUILT_IN else "calibrated on first use"
-            )
+            evidence = ", ".join(fits) or ("datasheet" if chip.name in BUILT_IN else "calibrated on first use")
             rows.append(
                 [
                     chip.name,
@@ -86,9 +84,7 @@ def simulate(
     target: options.Target,
     size: options.Size = None,
     batch: options.Batch = None,
-    precision: Annotated[
-        str | None, Option(help="fp32, fp16 or int8. Default: the unit's usual one.")
-    ] = None,
+    precision: Annotated[str | None, Option(help="fp32, fp16 or int8. Default: the unit's usual one.")] = None,
     unit: Annotated[str | None, Option(help="Default: the chip's main accelerator.")] = None,
     power_mode: Annotated[str | None, Option(help="Default: the chip's first.")] = None,
     runtime: Annotated[str | None, Option(help="Default: the unit's first.")] = None,
@@ -101,13 +97,9 @@ def simulate(
     objects: Annotated[float, Option(help="Objects in the scene.")] = 200,
     fit: options.Fit = None,
     shrink: options.Shrink = False,
-    bilateral: Annotated[
-        bool, Option("--bilateral", help="Add the bilateral filter to the scene's stages.")
-    ] = False,
+    bilateral: Annotated[bool, Option("--bilateral", help="Add the bilateral filter to the scene's stages.")] = False,
     clahe: Annotated[bool, Option("--clahe", help="Add CLAHE.")] = False,
-    compressed: Annotated[
-        bool, Option("--compressed", help="The scene is a JPEG file, not a raw frame.")
-    ] = False,
+    compressed: Annotated[bool, Option("--compressed", help="The scene is a JPEG file, not a raw frame.")] = False,
     layers: Annotated[bool, Option("--layers", help="List every kernel.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -139,9 +131,6 @@ def simulate(
     elif layers:
         from harness.grading import layers_of
 
-        print_json(
-            prediction.as_json()
-            | {"layers": [layer.model_dump() for layer in layers_of(prediction.inference)]}
-        )
+        print_json(prediction.as_json() | {"layers": [layer.model_dump() for layer in layers_of(prediction.inference)]})
     else:
         print_json(prediction.as_json())

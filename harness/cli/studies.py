@@ -15,13 +15,9 @@ def report(
     study: Annotated[
         Path | None, Argument(help="A study file, or results to draw: ours or pytest-benchmark's JSON.")
     ] = None,
-    model: Annotated[
-        list[str] | None, Option(help="A built-in name or an ONNX file. Repeat for more.")
-    ] = None,
+    model: Annotated[list[str] | None, Option(help="A built-in name or an ONNX file. Repeat for more.")] = None,
     data: Annotated[Path | None, Option(metavar="DATASET", help="Labelled imagery to score on.")] = None,
-    target: Annotated[
-        list[str] | None, Option(help="A chip. Repeat for more. Default: the six built in.")
-    ] = None,
+    target: Annotated[list[str] | None, Option(help="A chip. Repeat for more. Default: the six built in.")] = None,
     scene: Annotated[
         str | None, Option(metavar="S", help="The scene's size. Default: the data's, or 4960x2912.")
     ] = None,
@@ -51,9 +47,7 @@ def report(
 def compare(
     old: Annotated[Path, Argument(metavar="OLD.json")],
     new: Annotated[Path, Argument(metavar="NEW.json")],
-    tolerance: Annotated[
-        float, Option(min=0, help="The share by which latency, energy or memory may rise.")
-    ] = 0.05,
+    tolerance: Annotated[float, Option(min=0, help="The share by which latency, energy or memory may rise.")] = 0.05,
     map_tolerance: Annotated[float, Option(min=0, help="How far mAP (0 to 1) may fall.")] = 0.005,
     as_json: options.Json = False,
 ) -> None:

@@ -40,15 +40,16 @@ def summary(prediction: Prediction, every_layer: bool) -> Iterator[Block | str]:
     yield from _placement(inference)
     if scene and prediction.work:
         yield f"Scene    bound by {scene.binds}; the network alone takes {number(scene.network_ms)} ms"
+        spans = scene.timeline()
         bars = [
-            _bar([span for span in scene.timeline if span.stage == stage.name], prediction.latency_ms)
+            _bar([span for span in spans if span.stage == stage.name], prediction.latency_ms)
             for stage in scene.stages
         ]
         rows = [
             [s.name, s.unit, Cell(number(s.busy_ms), tag=s.evidence.basis), bar]
             for s, bar in zip(scene.stages, bars, strict=True)
         ]
-        yield Table(["Stage", "Unit", "Busy (ms)", "Timeline of the first batches, by instance"], rows)
+        yield Table(["Stage", "Unit", "Busy (ms)", "Timeline; a digit is an instance"], rows)
         each = prediction.work.candidates / prediction.work.objects if prediction.work.objects else 0
         works = [replace(prediction.work, objects=count, candidates=count * each) for count in _OBJECT_COUNTS]
         times = [number(price_scene(inference, work, scene.instances).estimate.latency_ms) for work in works]
@@ -67,9 +68,7 @@ def summary(prediction: Prediction, every_layer: bool) -> Iterator[Block | str]:
             ]
             for layer, kernel in shown
         ]
-        yield Table(
-            ["Kernel" if every_layer else "Slowest kernels", "Operators", "Output", "ms", "Bound by"], rows
-        )
+        yield Table(["Kernel" if every_layer else "Slowest kernels", "Operators", "Output", "ms", "Bound by"], rows)
 
 
 def _placement(inference: Inference) -> Iterator[str]:
@@ -77,19 +76,15 @@ def _placement(inference: Inference) -> Iterator[str]:
     for bound, ms in zip(inference.bounds(), inference.kernel_ms, strict=True):
         spent[bound] += ms
     spent.update({"transfers": inference.transfer_ms, "the call": inference.call_ms})
-    yield "Network  " + ", ".join(
-        f"{ms / spent.total():.0%} {name}" for name, ms in spent.most_common() if ms
-    )
+    yield "Network  " + ", ".join(f"{ms / spent.total():.0%} {name}" for name, ms in spent.most_common() if ms)
     if inference.fallback:
         operators = Counter(
-            kernel.nodes[0].op
-            for kernel, away in zip(inference.kernels.kernels, inference.away, strict=True)
-            if away
+            kernel.nodes[0].op for kernel, away in zip(inference.kernels.kernels, inference.away, strict=True) if away
         )
         yield f"Fallback {operators.total()} kernels on the {inference.fallback.unit_name}: " + ", ".join(
             f"{count} {name}" for name, count in operators.most_common()
         )
-        yield f"         {number(inference.fallback_ms)} ms a batch, and {number(inference.transfer_ms)} ms of transfers between {inference.partitions} partitions"
+        yield f"         {number(inference.fallback_ms)} ms a batch ({inference.shares()[1][1].basis}), and {number(inference.transfer_ms)} ms of transfers between {inference.partitions} partitions"
 
 
 def _bar(spans: Sequence[Span], total_ms: float) -> str:

@@ -13,9 +13,7 @@ from harness.cli.options import pairs, print_json, show, tell
 from harness.inputs import InputError
 
 Data = Annotated[Path, Option(metavar="DATASET", help="Labelled imagery.")]
-Profile = Annotated[
-    Literal["paper", "small"], Option(help="The paper's recipe, or one that takes minutes on a CPU.")
-]
+Profile = Annotated[Literal["paper", "small"], Option(help="The paper's recipe, or one that takes minutes on a CPU.")]
 Epochs = Annotated[int | None, Option(min=1)]
 SidePx = Annotated[int | None, Option(metavar="PX", help="The side of the training input.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="Any field of the recipe.")]
@@ -27,9 +25,7 @@ def train(
     weights: Annotated[
         Path | None, Option(metavar="FILE", help="Start from this checkpoint, ours or ultralytics'.")
     ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Default: runs/MODEL. A run there is resumed.")
-    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/MODEL. A run there is resumed.")] = None,
     profile: Profile = "paper",
     epochs: Epochs = None,
     size: SidePx = None,
@@ -68,13 +64,9 @@ def reproduce(
     second_data: Annotated[
         Path | None, Option(metavar="DATASET", help="space-objects: repeat the ablation on this too.")
     ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Default: runs/PAPER. Runs there are resumed.")
-    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: runs/PAPER. Runs there are resumed.")] = None,
     profile: Profile = "paper",
-    seeds: Annotated[
-        int, Option(min=1, help="Of each tiled-targets variant, or of space-objects' baseline.")
-    ] = 2,
+    seeds: Annotated[int, Option(min=1, help="Of each tiled-targets variant, or of space-objects' baseline.")] = 2,
     epochs: Epochs = None,
     size: SidePx = None,
     changes: Changes = None,
@@ -109,9 +101,7 @@ def reproduce(
 
 def export(
     checkpoint: Annotated[Path, Argument(metavar="CHECKPOINT", help="An ultralytics .pt, or one of ours.")],
-    out: Annotated[
-        Path | None, Option(metavar="FILE.onnx", help="Default: the checkpoint's name, as .onnx.")
-    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.onnx", help="Default: the checkpoint's name, as .onnx.")] = None,
 ) -> None:
     """Turn a checkpoint into ONNX with free batch, height and width."""
     from workloads.networks.checkpoint import export_checkpoint

@@ -22,9 +22,7 @@ from workloads.papers.ablation import Ablation
 def claim_on(chips: Iterable[Chip]) -> Claim | None:
     gains = [_gain_on(engine) for engine in map(Engine.of, chips) if engine.unit.takes(published.TILE_WH)]
     scene = f"a {size(published.SCENE_WH)} scene in four {size(published.TILE_WH)} tiles, on two instances with a batch of two"
-    lighter_ms, gain_ms = (
-        Figure(value=ms, grade="published") for ms in (published.LITE_SCENE_MS, published.GAIN_MS)
-    )
+    lighter_ms, gain_ms = (Figure(value=ms, grade="published") for ms in (published.LITE_SCENE_MS, published.GAIN_MS))
     return (
         Claim(paper=published.TILED_TITLE, scene=scene, lighter_ms=lighter_ms, gain_ms=gain_ms, gains=gains)
         if gains
@@ -83,9 +81,7 @@ def ablation_sheet(ablation: Ablation) -> AblationSheet:
             metric={"map50": "mAP50", "map50_95": "mAP50-95"}[difference.metric],
             measured=measured(difference.measured),
             seed_noise=difference.seed_noise,
-            published=None
-            if difference.published is None
-            else Figure(value=difference.published, grade="published"),
+            published=None if difference.published is None else Figure(value=difference.published, grade="published"),
             finding=difference.finding,
         )
         for difference in ablation.differences

@@ -82,9 +82,7 @@ class Grid:
         spec, pace = self.spec, None
         if spec.mission:
             pace = Orbit(
-                **asdict(
-                    orbit.pace(**spec.mission.model_dump(), scene_wh=self.scene_wh, objects=self.objects)
-                )
+                **asdict(orbit.pace(**spec.mission.model_dump(), scene_wh=self.scene_wh, objects=self.objects))
             )
         source = "a JPEG file" if spec.compressed else "a raw frame in memory"
         notes = [
@@ -101,29 +99,19 @@ class Grid:
         )
 
     def scored(self, results: Mapping[str, bytes]) -> list[Scored]:
-        keys = dict.fromkeys(
-            job.key for job in self.jobs() if isinstance(job, ScoreJob) and job.key in results
-        )
+        keys = dict.fromkeys(job.key for job in self.jobs() if isinstance(job, ScoreJob) and job.key in results)
         return [Scored.model_validate_json(results[key]) for key in keys]
 
-    def candidates(
-        self, workload: Workload, results: Mapping[str, bytes]
-    ) -> Iterator[tuple[Candidate, PredictJob]]:
+    def candidates(self, workload: Workload, results: Mapping[str, bytes]) -> Iterator[tuple[Candidate, PredictJob]]:
         for subject, job, scoring in self.cells:
             scores = subject.scores | {
-                p: Scored.model_validate_json(results[s.key]).accuracy
-                for p, s in scoring.items()
-                if s.key in results
+                p: Scored.model_validate_json(results[s.key]).accuracy for p, s in scoring.items() if s.key in results
             }
-            for candidate in (
-                Predicted.model_validate_json(results[job.key]).candidates if job.key in results else ()
-            ):
+            for candidate in Predicted.model_validate_json(results[job.key]).candidates if job.key in results else ():
                 candidate.workload, candidate.model = workload.name, subject.label
                 candidate.accuracy = scores.get(candidate.precision) or scores.get("")
                 if workload.orbit and candidate.energy_mj:
-                    candidate.energy_wh_per_orbit = candidate.energy_mj.times(
-                        workload.orbit.scenes_per_orbit / 3.6e6
-                    )
+                    candidate.energy_wh_per_orbit = candidate.energy_mj.times(workload.orbit.scenes_per_orbit / 3.6e6)
                 candidate.verdict = judge(
                     candidate, workload.budget, workload.orbit and workload.orbit.scene_interval_ms
                 )
@@ -147,9 +135,7 @@ def plan_grid(spec: WorkloadSpec, folder: Path) -> Grid:
     data = beside(spec.data, folder).absolute()
     for subject in grid.topic.subjects:
         model = model_of(subject.model, subject.classes)
-        graph = hashlib.sha256(
-            model.path.read_bytes() if model.path else model.proto.SerializeToString()
-        ).hexdigest()
+        graph = hashlib.sha256(model.path.read_bytes() if model.path else model.proto.SerializeToString()).hexdigest()
         grid.model_digests |= {subject.label: graph} if model.path else {}
         scorable = _scorable(
             grid, subject, model, {precision for found in settings.values() for _, precision, _ in found}
@@ -169,13 +155,9 @@ def plan_grid(spec: WorkloadSpec, folder: Path) -> Grid:
                     spec.pictures and not number and not scoring,
                 )
                 key = digest(code_digest(), Path(subject.model).name, weights, grid.data_digest, options)
-                scoring[precision] = ScoreJob(
-                    key, f"scoring {what} in {precision}", subject.model, data, *options
-                )
+                scoring[precision] = ScoreJob(key, f"scoring {what} in {precision}", subject.model, data, *options)
             for chip in chips:
-                fitting = tuple(
-                    setting for setting in settings[chip.name] if chip.units[setting[0]].takes(tile_wh)
-                )
+                fitting = tuple(setting for setting in settings[chip.name] if chip.units[setting[0]].takes(tile_wh))
                 grid.skipped += dict.fromkeys(
                     f"{what} is past the input limit of {chip.name}'s {s[0]}"
                     for s in settings[chip.name]
@@ -263,9 +245,5 @@ def _scorable(grid: Grid, subject: Subject, model: Loaded, precisions: set[str])
     model.card.require_detector()
     require_images(grid.topic.dataset)
     if model.card.class_names:
-        to_dataset_classes(
-            [], renamed(model.card.class_names, grid.spec.rename), grid.topic.dataset, subject.label
-        )
-    return [
-        name for name in ("fp32", "fp16", "int8") if name in precisions and model.precision in ("fp32", name)
-    ]
+        to_dataset_classes([], renamed(model.card.class_names, grid.spec.rename), grid.topic.dataset, subject.label)
+    return [name for name in ("fp32", "fp16", "int8") if name in precisions and model.precision in ("fp32", name)]

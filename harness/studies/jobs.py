@@ -53,9 +53,7 @@ class PredictJob:
 
     def __call__(self) -> bytes:
         return (
-            Predicted(candidates=[self.best(setting).candidate for setting in self.settings])
-            .model_dump_json()
-            .encode()
+            Predicted(candidates=[self.best(setting).candidate for setting in self.settings]).model_dump_json().encode()
         )
 
     def best(self, setting: Setting) -> Prediction:
@@ -94,9 +92,7 @@ class ScoreJob:
         )  # fmt: skip
         data, picture = found.dataset, None
         if self.picture:
-            sample, boxes = max(
-                zip(data.samples, found.detections, strict=True), key=lambda pair: len(pair[0].boxes)
-            )
+            sample, boxes = max(zip(data.samples, found.detections, strict=True), key=lambda pair: len(pair[0].boxes))
             with open_scene(sample.image, self.bands or None) as scene:
                 jpeg = _jpeg(scene, boxes[boxes.scores >= Settings.confidence], data.class_names)
             picture = Picture(
@@ -133,9 +129,7 @@ def accuracy_of(found: "Evaluation") -> Accuracy:
 
     ranges = score_intervals(found.dataset, found.detections, found.protocol)
     at50, over_all = (
-        Figure(
-            value=value, grade="measured", low=ends and min(ends[0], value), high=ends and max(ends[1], value)
-        )
+        Figure(value=value, grade="measured", low=ends and min(ends[0], value), high=ends and max(ends[1], value))
         for value, ends in zip((found.map50, found.map50_95), ranges, strict=True)
     )
     return Accuracy(dataset=found.dataset.name, protocol=found.protocol, map50=at50, map50_95=over_all)

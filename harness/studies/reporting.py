@@ -38,9 +38,7 @@ def report(
         raise InputError(f"{out}: is a file; the report needs a folder")
     if isinstance(study, Source) and Path(study).suffix.lower() == ".json":
         if models or data or targets or scene:
-            raise InputError(
-                f"{study}: holds finished results, so models, data, targets and scene cannot be changed"
-            )
+            raise InputError(f"{study}: holds finished results, so models, data, targets and scene cannot be changed")
         results = load_results(Path(study))
     else:
         from harness.studies.running import run_study
@@ -93,8 +91,6 @@ def _figures(results: Results) -> dict[str, bytes]:
     return figures
 
 
-def compare(
-    old: Source, new: Source, tolerance: float = 0.05, map_tolerance: float = 0.005
-) -> list[comparing.Change]:
+def compare(old: Source, new: Source, tolerance: float = 0.05, map_tolerance: float = 0.005) -> list[comparing.Change]:
     """What changed between two `results.json` files, or two of pytest-benchmark's."""
     return comparing.compare(load_results(Path(old)), load_results(Path(new)), tolerance, map_tolerance)

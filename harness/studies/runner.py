@@ -39,9 +39,7 @@ def run_jobs(jobs: Iterable[Job], scheduler: str | None = None) -> tuple[dict[st
     return results, dict(sorted(failures.items()))
 
 
-def outcomes_of(
-    calls: Sequence[Callable[[], T]], scheduler: str | None
-) -> Iterator[tuple[int, T | Exception]]:
+def outcomes_of(calls: Sequence[Callable[[], T]], scheduler: str | None) -> Iterator[tuple[int, T | Exception]]:
     """Each call's position, with its result or its error, in the order that they finish."""
     if scheduler and calls:
         yield from _on_cluster(calls, scheduler)
@@ -66,9 +64,7 @@ def _on_cluster(calls: Sequence[Callable[[], T]], scheduler: str) -> Iterator[tu
     try:
         import distributed
     except ImportError:
-        raise InputError(
-            'a cluster needs Dask: run `pip install ".[cluster]"` in the orbitbench folder'
-        ) from None
+        raise InputError('a cluster needs Dask: run `pip install ".[cluster]"` in the orbitbench folder') from None
     try:
         client = distributed.Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -36,9 +36,7 @@ def run_study(study: Study, overrides: dict[str, object], folder: Path, schedule
     sheets: dict[str, ChipSheet] = {}
     for best in (best for pairs in found for best in choice_by_target([candidate for candidate, _ in pairs])):
         if best.target not in sheets and len(sheets) < _MOST_SHEETS:
-            sheets[best.target] = chip_sheet(
-                job_of[id(best)].best((best.unit, best.precision, best.power_mode)), best
-            )
+            sheets[best.target] = chip_sheet(job_of[id(best)].best((best.unit, best.precision, best.power_mode)), best)
     scored = [
         *(s for grid in grids for s in grid.scored(done)),
         *(Scored.model_validate_json(done[job.key]) for job in extras if job.key in done),
@@ -58,9 +56,7 @@ def run_study(study: Study, overrides: dict[str, object], folder: Path, schedule
             "Date": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M UTC"),
             "orbitbench": f"{metadata.version('orbitbench')}, source digest {code_digest()[:12]}",
             "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
-            "Libraries": ", ".join(
-                f"{name} {metadata.version(name)}" for name in ("numpy", "onnx", "hotcoco")
-            ),
+            "Libraries": ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "onnx", "hotcoco")),
         }
         | {f"SHA-256 of {name}": text for grid in grids for name, text in grid.model_digests.items()},
     )

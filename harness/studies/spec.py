@@ -85,9 +85,7 @@ class Study(WorkloadSpec):
             name = {"name": f"Workload {number}" if self.workloads else "Scene"}
             given = {key: getattr(own, key) for key in own.model_fields_set}
             limits = self.budget.model_dump(exclude_none=True) | own.budget.model_dump(exclude_none=True)
-            specs.append(
-                own.model_copy(update=name | shared | given | {"budget": Budget(**limits)} | overrides)
-            )
+            specs.append(own.model_copy(update=name | shared | given | {"budget": Budget(**limits)} | overrides))
         if len({spec.name for spec in specs}) < len(specs):
             raise InputError("workloads: two have the same name")
         return specs

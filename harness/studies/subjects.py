@@ -59,9 +59,7 @@ def topic_of(spec: WorkloadSpec, folder: Path) -> Topic:
             raise InputError(
                 f"{spec.name}: `variants` bring their own scores, so data, tiles, overlap and fit cannot be set"
             )
-        return (
-            _published() if spec.variants == "published" else _retrained(read_ablation(spec.variants, folder))
-        )
+        return _published() if spec.variants == "published" else _retrained(read_ablation(spec.variants, folder))
     paths = {name: located(name, folder) for name in spec.models}
     tails = [Path(name).name for name in paths]
     subjects = [

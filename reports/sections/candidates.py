@@ -45,9 +45,7 @@ def _answer_for(workload: Workload, candidates: Sequence[Candidate]) -> Text:
     lead = {"pass": "Choose", "fail": "Nothing fits. The nearest is"}.get(
         best.verdict.outcome, "Nothing is sure to fit. The likeliest is"
     )
-    text = (
-        f"{workload.name}. {lead} {describe(best)}: {figures}; {binding(best.verdict)}. Candidates: {tally}."
-    )
+    text = f"{workload.name}. {lead} {describe(best)}: {figures}; {binding(best.verdict)}. Candidates: {tally}."
     return Text(text, "answer", best.verdict.outcome)
 
 
@@ -60,9 +58,7 @@ def workloads(results: Results) -> Iterator[Block]:
         if limits := workload.budget.model_dump(exclude_none=True):
             yield Text(
                 "Budget: "
-                + ", ".join(
-                    f"{name} {'≥' if 'map' in name else '≤'} {limit:g}" for name, limit in limits.items()
-                )
+                + ", ".join(f"{name} {'≥' if 'map' in name else '≤'} {limit:g}" for name, limit in limits.items())
                 + "."
             )
         if workload.orbit:
@@ -74,9 +70,7 @@ def workloads(results: Results) -> Iterator[Block]:
             yield candidate_table(candidates, f"All {len(candidates):,} candidates")
             yield from _gains_per_ms(workload, candidates)
     if results.skipped:
-        yield Table(
-            ["Combination"], [[line] for line in results.skipped], "Combinations that a chip cannot run"
-        )
+        yield Table(["Combination"], [[line] for line in results.skipped], "Combinations that a chip cannot run")
 
 
 def _orbit_in_words(orbit: Orbit) -> str:
@@ -130,9 +124,7 @@ def _gains_per_ms(workload: Workload, candidates: Sequence[Candidate]) -> Iterat
             points = 100 * (c.accuracy.map50_95.value - base.accuracy.map50_95.value)
             ms = c.latency_ms.value - base.latency_ms.value
             text = (
-                f"{points / ms:+.2f} ({points:+.1f} in {ms:+.2f} ms)"
-                if abs(ms) > 1e-9
-                else f"{points:+.1f} at no cost"
+                f"{points / ms:+.2f} ({points:+.1f} in {ms:+.2f} ms)" if abs(ms) > 1e-9 else f"{points:+.1f} at no cost"
             )
             rows.setdefault(c.model, {})[c.target] = Cell(
                 text, points / ms if abs(ms) > 1e-9 else None, c.latency_ms.grade

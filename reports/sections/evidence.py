@@ -9,9 +9,7 @@ from reports.wording import GRADES, describe, number, percent, ranged
 
 
 def stage_table(stages: Sequence[StageTime], folded_as: str = "") -> Table:
-    rows = [
-        [stage.name, stage.unit, Cell(number(stage.busy_ms), stage.busy_ms, stage.grade)] for stage in stages
-    ]
+    rows = [[stage.name, stage.unit, Cell(number(stage.busy_ms), stage.busy_ms, stage.grade)] for stage in stages]
     return Table(["Stage", "Unit", "Busy (ms)"], rows, folded_as)
 
 

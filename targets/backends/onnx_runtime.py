@@ -19,9 +19,7 @@ CPU = "CPUExecutionProvider"
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
 
 
-def open_runner(
-    name: str, model: onnx.ModelProto, threads: int, lanes: int = 1, provider: str | None = None
-) -> Runner:
+def open_runner(name: str, model: onnx.ModelProto, threads: int, lanes: int = 1, provider: str | None = None) -> Runner:
     """Tiles run faster side by side on a core each than one after another on all, hence `lanes`."""
     session = _session(name, model, threads - lanes + 1, provider)  # each caller's own thread works too
     (image, *others) = session.get_inputs()
@@ -32,13 +30,9 @@ def open_runner(
 
     def run(batch: Array) -> Sequence[Array]:
         try:
-            outputs: list[Array] = session.run(
-                None, {image.name: batch.astype(_TYPES[image.type], copy=False)}
-            )
+            outputs: list[Array] = session.run(None, {image.name: batch.astype(_TYPES[image.type], copy=False)})
         except Exception as error:  # its error classes share no other base
-            raise TargetError(
-                f"{name}: cannot run on an input of {list(batch.shape)}: {_brief(error)}"
-            ) from None
+            raise TargetError(f"{name}: cannot run on an input of {list(batch.shape)}: {_brief(error)}") from None
         return outputs
 
     return Runner(run, "onnxruntime", onnxruntime.__version__, session.get_providers()[0], threads, lanes)
@@ -57,15 +51,11 @@ def kernel_times(
     times = defaultdict(list)
     for event in events:
         if event["name"].endswith("_kernel_time"):
-            times[event["name"].removesuffix("_kernel_time"), event["args"]["op_name"]].append(
-                event["dur"] / 1e3
-            )
+            times[event["name"].removesuffix("_kernel_time"), event["args"]["op_name"]].append(event["dur"] / 1e3)
     return [(node, operator, float(np.median(ms))) for (node, operator), ms in times.items()]
 
 
-def _session(
-    name: str, model: onnx.ModelProto, threads: int, provider: str | None, profile: Path | None = None
-) -> Any:
+def _session(name: str, model: onnx.ModelProto, threads: int, provider: str | None, profile: Path | None = None) -> Any:
     # Azure's provider sends the inputs to a server.
     local = [found for found in onnxruntime.get_available_providers() if not found.startswith("Azure")]
     chosen = next(
@@ -80,15 +70,11 @@ def _session(
         raise TargetError(f"this ONNX Runtime has no provider {provider!r}; it has {', '.join(local)}")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
-    options.add_session_config_entry(
-        "session.force_spinning_stop", "1"
-    )  # leave the cores to the other stages
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the other stages
     if profile:
         options.enable_profiling, options.profile_file_prefix = True, str(profile / "profile")
     try:
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, [chosen], enable_fallback=False
-        )
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, [chosen], enable_fallback=False)
     except Exception as error:
         raise TargetError(f"{name}: ONNX Runtime cannot load it: {_brief(error)}") from None
     if session.get_providers()[0] != chosen:

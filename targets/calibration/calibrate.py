@@ -44,9 +44,7 @@ def calibrate(
             runtime, error = chip.units[unit].runtimes[name], mean_error(held_ms, measured_ms)
             # A user's own timings are the source that matters to them.
             between = pooled.between_sources if origin == "published" else 0.0
-            sizes = np.array(
-                [[o.kernels.macs / 1e9, math.prod(o.kernels.size_wh) / 1e6] for o in observations]
-            )
+            sizes = np.array([[o.kernels.macs / 1e9, math.prod(o.kernels.size_wh) / 1e6] for o in observations])
             gmacs, megapixels = ((significant(column.min()), significant(column.max())) for column in sizes.T)
             batches = [found.kernels.batch for found in observations]
             fit = Fit(
@@ -64,9 +62,7 @@ def calibrate(
             )
             fitted = runtime.model_copy(update={"parameters": solution.parameters, "fit": fit})
             others = chip.units[unit].runtimes
-            first = (
-                {name: fitted} if origin == "user" and unit not in {done.unit for done in outcomes} else {}
-            )
+            first = {name: fitted} if origin == "user" and unit not in {done.unit for done in outcomes} else {}
             chip = _with_runtimes(chip, unit, first | others | {name: fitted})
             before, after = (mean_error(ms, measured_ms) for ms in (problem.prior_ms, solution.as_sourced_ms))
             outcomes.append(Outcome(unit, name, len(observations), before, after, error))
@@ -107,27 +103,19 @@ def _unit_of(chip: Chip, timing: Timing) -> str:
 
 def _fallbacks_first(chip: Chip, timings: Sequence[Timing]) -> Iterator[list[Timing]]:
     for falls_back in (False, True):
-        yield [
-            timing for timing in timings if bool(chip.units[_unit_of(chip, timing)].fallback) == falls_back
-        ]
+        yield [timing for timing in timings if bool(chip.units[_unit_of(chip, timing)].fallback) == falls_back]
 
 
 def _ready_for_user(chip: Chip, timings: Sequence[Timing]) -> Chip:
     """The result is the user's board, so fits to anyone else's become proxies. New runtimes are added."""
     for name, unit in chip.units.items():
-        asked = [
-            timing.runtime or next(iter(unit.runtimes))
-            for timing in timings
-            if _unit_of(chip, timing) == name
-        ]
+        asked = [timing.runtime or next(iter(unit.runtimes)) for timing in timings if _unit_of(chip, timing) == name]
         runtimes = dict(unit.runtimes)
         for key, runtime in unit.runtimes.items():
             if plain_name(key) in map(plain_name, asked):
                 runtimes[key] = runtime.model_copy(update={"timed_on": ""})
             elif runtime.fit and runtime.fit.origin == "published":
-                runtimes[key] = runtime.model_copy(
-                    update={"fit": runtime.fit.model_copy(update={"evidence": "proxy"})}
-                )
+                runtimes[key] = runtime.model_copy(update={"fit": runtime.fit.model_copy(update={"evidence": "proxy"})})
         usual = next(iter(unit.runtimes.values()))
         for key in asked:
             if plain_name(key) not in map(plain_name, runtimes):

@@ -33,16 +33,12 @@ class Solution:
 
 
 class Problem:
-    def __init__(
-        self, observations: Sequence[Observation], prior: Parameters, within_peaks: bool = False
-    ) -> None:
+    def __init__(self, observations: Sequence[Observation], prior: Parameters, within_peaks: bool = False) -> None:
         """`within_peaks` keeps every efficiency under 1, where the peaks are known to be the timed chip's."""
         self.observations, self._prior = observations, prior
         self.measured_ms = np.array([found.timing.latency_ms for found in observations])
         self._row = np.repeat(np.arange(len(observations)), [len(found.terms_ms) for found in observations])
-        self._terms = np.vstack(
-            [found.terms_ms * weights_of(prior, found.engine.precision) for found in observations]
-        )
+        self._terms = np.vstack([found.terms_ms * weights_of(prior, found.engine.precision) for found in observations])
         self._elsewhere_ms = np.array([found.elsewhere_ms for found in observations])
         # NMS is taken to start as ten launches and one more read of the scores.
         self._per_call = np.array(
@@ -64,15 +60,9 @@ class Problem:
                 for found in observations
             ]
         )
-        self._precisions = [
-            name for name, _ in Counter(found.engine.precision for found in observations).most_common()
-        ]
-        self._precision_of = np.array(
-            [self._precisions.index(found.engine.precision) for found in observations]
-        )
-        sources = [
-            source for source, _ in Counter(found.timing.source for found in observations).most_common()
-        ]
+        self._precisions = [name for name, _ in Counter(found.engine.precision for found in observations).most_common()]
+        self._precision_of = np.array([self._precisions.index(found.engine.precision) for found in observations])
+        sources = [source for source, _ in Counter(found.timing.source for found in observations).most_common()]
         self._in_source = np.array(
             [[found.timing.source == source for source in sources[1:]] for found in observations], float
         )
@@ -92,9 +82,7 @@ class Problem:
         self._whiten = np.linalg.inv(np.linalg.cholesky(covariance))
         self._least = np.full(len(spreads), -np.inf)
         if within_peaks:
-            self._least[: len(TERMS)] = np.where(
-                POWERS < 0, np.log([getattr(prior, name) for name in TERMS]), -np.inf
-            )
+            self._least[: len(TERMS)] = np.where(POWERS < 0, np.log([getattr(prior, name) for name in TERMS]), -np.inf)
 
     @property
     def prior_ms(self) -> Array:
@@ -128,10 +116,9 @@ class Problem:
         def evaluate(point: bytes) -> tuple[Array, Array]:
             logs = np.frombuffer(point)
             predicted_ms, slopes = self._predict(logs)
-            miss = (
-                (np.log(predicted_ms / self.measured_ms) + self._in_source @ logs[self._first_source :])
-                / noise
-            )[used]
+            miss = ((np.log(predicted_ms / self.measured_ms) + self._in_source @ logs[self._first_source :]) / noise)[
+                used
+            ]
             slopes = np.hstack([slopes / predicted_ms[:, None], self._in_source])[used] / noise
             # Pseudo-Huber, written as a residual: an odd timing pulls with a bounded force.
             root = np.sqrt(1 + miss**2)

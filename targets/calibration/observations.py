@@ -33,9 +33,7 @@ class Observation:
         return self.timing.family or re.sub(r"(?<=\d)[a-z]\b.*", "", self.timing.model)
 
 
-def observe(
-    chip: Chip, timings: Sequence[Timing], resolve: Resolve
-) -> dict[tuple[str, str], list[Observation]]:
+def observe(chip: Chip, timings: Sequence[Timing], resolve: Resolve) -> dict[tuple[str, str], list[Observation]]:
     """By unit and runtime, which are never pooled."""
     groups = defaultdict(list)
     for timing in timings:

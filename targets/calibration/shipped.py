@@ -42,9 +42,7 @@ def pool_errors(resolve: Resolve) -> Pooled:
             blind.append(log_misses(problem.prior_ms, problem.measured_ms))
             scales += problem.solve().source_scales
     shares = np.linspace(0, 1, 101)
-    held_out, unfitted_miss = (
-        ninetieth(np.array([np.quantile(m, shares) for m in part])) for part in (held, blind)
-    )
+    held_out, unfitted_miss = (ninetieth(np.array([np.quantile(m, shares) for m in part])) for part in (held, blind))
     between = _Z90 * math.sqrt(np.mean(np.square(scales)))
     return Pooled(significant(held_out), significant(between), significant(unfitted_miss))
 

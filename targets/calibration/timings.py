@@ -49,9 +49,7 @@ class Timing(BaseModel):
     power_mode: str = ""
     runtime: str = ""
     classes: Whole | None = None  # for a built-in model
-    head: Annotated[Literal["decoded", "raw", "nms"], BeforeValidator(str.lower)] = (
-        "decoded"  # `nms`: may include it
-    )
+    head: Annotated[Literal["decoded", "raw", "nms"], BeforeValidator(str.lower)] = "decoded"  # `nms`: may include it
     threads: Whole | None = None
     clock_mhz: Positive | None = None
     source: str = ""
@@ -103,10 +101,7 @@ def _rows(path: Path, text: str) -> Iterator[tuple[str, dict[str, str]]]:
     lines = text.split("\n")
     candidates = [
         (
-            [
-                _column(cell)
-                for cell in next(csv.reader([line[:2000]], delimiter=separator, skipinitialspace=True), [])
-            ],
+            [_column(cell) for cell in next(csv.reader([line[:2000]], delimiter=separator, skipinitialspace=True), [])],
             number,
             separator,
         )
@@ -135,9 +130,7 @@ def _settle_decimals(rows: Sequence[dict[str, str]], path: Path) -> None:
     grouping = [cell for cell in commas if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", cell)]
     decimal_comma = len(grouping) < len(commas)
     if commas and not decimal_comma and not any("." in cell for cell in cells):
-        raise TargetError(
-            f"{path}: latency_ms {commas[0]!r} could be thousands or a decimal; write it with a point"
-        )
+        raise TargetError(f"{path}: latency_ms {commas[0]!r} could be thousands or a decimal; write it with a point")
     for row, cell in zip(rows, cells, strict=True):
         if cell:
             swapped = cell.replace(".", "").replace(",", ".") if "," in cell else cell

@@ -59,17 +59,13 @@ def validate(
     results = []
     if pooled and origin == "user":
         pooled = replace(pooled, between_sources=0.0)
-    for (unit, runtime), observations in observe(
-        starting_point(chip, timings, origin), timings, resolve
-    ).items():
+    for (unit, runtime), observations in observe(starting_point(chip, timings, origin), timings, resolve).items():
         problem = problem_of(observations, origin)
         by_model = folds([found.twin for found in observations])
         by_family = folds([found.family for found in observations])
         model_ms, family_ms = (leave_out(problem, parts).as_sourced_ms for parts in (by_model, by_family))
         flops_ms = flops_plus_constant_ms(observations, by_model)
-        inside = (
-            _inside_interval(problem, pooled) if pooled and len(by_model) > 1 else [None] * len(observations)
-        )
+        inside = _inside_interval(problem, pooled) if pooled and len(by_model) > 1 else [None] * len(observations)
         rows = (_row(*columns) for columns in zip(observations, model_ms, flops_ms, inside, strict=True))
         model_out, family_out, flops, roofline = (
             mean_error(ms, problem.measured_ms)
@@ -123,9 +119,7 @@ def validate_on_unseen(
 
 def _row(found: Observation, predicted_ms: float, baseline_ms: float, inside: bool | None) -> Row:
     timing = found.timing
-    predicted, baseline = (
-        float(f"{ms:.5g}") if np.isfinite(ms) else None for ms in (predicted_ms, baseline_ms)
-    )
+    predicted, baseline = (float(f"{ms:.5g}") if np.isfinite(ms) else None for ms in (predicted_ms, baseline_ms))
     size_wh = (timing.width, timing.height)
     return Row(
         timing.model,

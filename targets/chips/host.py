@@ -41,12 +41,8 @@ def unfitted_host(cores: int) -> Chip:
         channel_align=lanes,
         cache_kib=16384,
         runtimes={"onnxruntime": Runtime(fusion="relu")},
-        sources={
-            "macs_per_cycle, cache_kib": "Assumed: two vector pipes and 16 MiB. The fit absorbs any difference."
-        },
+        sources={"macs_per_cycle, cache_kib": "Assumed: two vector pipes and 16 MiB. The fit absorbs any difference."},
     )
     mode = PowerMode(dram_gb_per_s=_ASSUMED_GB_PER_S, clock_mhz={"cpu": _ASSUMED_MHZ})
     sources = {"clock_mhz, dram_gb_per_s": "Assumed. The fit absorbs any difference."}
-    return Chip(
-        name=HOST, title="This machine", sources=sources, power_modes={"default": mode}, units={"cpu": cpu}
-    )
+    return Chip(name=HOST, title="This machine", sources=sources, power_modes={"default": mode}, units={"cpu": cpu})

@@ -28,13 +28,9 @@ class Parameters(_Table):
     dram_efficiency: Positive
     cache_efficiency: Positive  # operands re-read from the cache or SRAM
     shuffle_efficiency: Positive  # transposes, gathers and softmax, against the DRAM's rate
-    concat_passes: (
-        Positive  # trips through DRAM that a concatenation takes; under 1 where it is done in place
-    )
+    concat_passes: Positive  # trips through DRAM that a concatenation takes; under 1 where it is done in place
     launch_cycles: Positive  # per kernel
-    activation_cycles: (
-        Positive  # per convolution with a transcendental activation, which is often launched apart
-    )
+    activation_cycles: Positive  # per convolution with a transcendental activation, which is often launched apart
     wave_cycles: Positive  # to fill and drain the unit, for each wave of tiles or block of filters
     call_us: Positive  # per inference
     precision_efficiency: dict[Precision, Positive] = {}  # scales matrix_efficiency
@@ -69,23 +65,18 @@ class Unit(_Table):
     isa: str = ""  # what `compile` generates code for; empty where there is no public compiler
     cores: PositiveInt = 1  # that share one kernel: SMs, CPU cores or vector contexts
     engines: PositiveInt = 1  # separate copies, each running its own model instance
-    macs_per_cycle: dict[Precision, Positive] = Field(
-        min_length=1
-    )  # per core; the first is the usual precision
+    macs_per_cycle: dict[Precision, Positive] = Field(min_length=1)  # per core; the first is the usual precision
     vector_bytes_per_cycle: Positive  # per core
     channel_align: PositiveInt  # channels are padded to a multiple of this
     cache_kib: Positive  # the last cache or SRAM before DRAM
-    dram_gb_per_s: Positive | None = (
-        None  # where the unit has other memory than the chip's, or a narrower port
-    )
+    dram_gb_per_s: Positive | None = None  # where the unit has other memory than the chip's, or a narrower port
+    stripe_rows: PositiveInt | None = None  # where the compiler takes one image's rows through the layers in stripes
     max_input_wh: tuple[PositiveInt, PositiveInt] | None = None
     operators: list[Kind] | None = None  # default: all
     fallback: str | None = None  # the unit that runs the others, and box decoding
     switch_us: Positive = 100  # per hand-over to or from the fallback
     link_gb_per_s: Positive | None = None  # between the CPU and a card
-    runtimes: dict[str, Runtime] = Field(
-        default={"default": Runtime()}, min_length=1
-    )  # the first is the usual one
+    runtimes: dict[str, Runtime] = Field(default={"default": Runtime()}, min_length=1)  # the first is the usual one
     sources: dict[str, str] = {}
 
     def takes(self, size_wh: tuple[int, int]) -> bool:
@@ -115,9 +106,7 @@ class Chip(_Table):
             raise ValueError('units: one must have kind = "cpu", to price the stages around the network')
         for name, unit in self.units.items():
             fallback = self.units.get(unit.fallback or "")
-            if (unit.operators is not None or unit.fallback) and (
-                fallback is None or fallback.operators is not None
-            ):
+            if (unit.operators is not None or unit.fallback) and (fallback is None or fallback.operators is not None):
                 raise ValueError(f"units.{name}.fallback: must name a unit that runs every operator")
         for name, mode in self.power_modes.items():
             if unknown := (mode.clock_mhz.keys() | mode.cores.keys()) - self.units.keys():

@@ -52,9 +52,7 @@ def read_chip(path: Path) -> Chip:
                 str(first["loc"][-1]), [key for table in tables for key in table.model_fields], 1
             )
             message = "unknown field" + (f"; did you mean {close[0]}?" if close else "")
-        raise TargetError(
-            ": ".join(filter(None, [str(path), ".".join(map(str, first["loc"])), message]))
-        ) from None
+        raise TargetError(": ".join(filter(None, [str(path), ".".join(map(str, first["loc"])), message]))) from None
 
 
 def chip_text(chip: Chip) -> str:

@@ -13,7 +13,7 @@ from targets.graph.kernels import KernelList
 
 Basis = Literal["calibrated", "proxy", "datasheet"]  # strongest first
 POOLED_PATH = DATA / "pooled-errors.json"
-MATTERS_SHARE = 0.1  # a part with less of the time widens the interval but does not set the grade
+MATTERS_SHARE = 0.25  # a part with less of the time widens the interval but does not set the grade
 _WIDENING_PER_DOUBLING = 0.06  # assumed
 
 
@@ -87,9 +87,7 @@ def weakest(shares: Sequence[tuple[float, Evidence]]) -> Basis:
 def combined(latency_ms: float, shares: Sequence[tuple[float, Evidence]]) -> Estimate:
     """The parts' intervals are added in full, as if they all missed the same way."""
     total = sum(ms for ms, _ in shares)
-    low, high = (
-        latency_ms * sum(ms * math.exp(sign * e.interval) for ms, e in shares) / total for sign in (-1, 1)
-    )
+    low, high = (latency_ms * sum(ms * math.exp(sign * e.interval) for ms, e in shares) / total for sign in (-1, 1))
     reasons = tuple(dict.fromkeys(reason for _, evidence in shares for reason in evidence.extrapolates))
     return Estimate(latency_ms, low, high, weakest(shares), reasons)
 

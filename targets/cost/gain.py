@@ -37,6 +37,4 @@ def gain(original: Inference, lighter: Inference) -> Gain:
         else [1, 1]
     )
     before, after = block_ms(original), block_ms(lighter)
-    return Gain(
-        shares[0], shares[1], {name: (before.get(name, 0.0), after.get(name, 0.0)) for name in before | after}
-    )
+    return Gain(shares[0], shares[1], {name: (before.get(name, 0.0), after.get(name, 0.0)) for name in before | after})

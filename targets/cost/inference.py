@@ -68,9 +68,7 @@ def placed_away(kernels: KernelList, engine: Engine) -> Array:
     work, unit = kernels.columns, engine.unit
     if unit.operators is None:
         return np.zeros(len(kernels.kernels), bool)
-    away: Array = ~np.any([work[f"is_{kind}"] for kind in unit.operators] or [False], 0) | (
-        work["decoding"] > 0
-    )
+    away: Array = ~np.any([work[f"is_{kind}"] for kind in unit.operators] or [False], 0) | (work["decoding"] > 0)
     producer, consumer = kernels.edges[:, :2].T
     inner = (producer >= 0) & (consumer >= 0)
     producer, consumer = producer[inner], consumer[inner]
@@ -98,9 +96,7 @@ def price(
     fallback, partitions, transfer_ms = None, 1, 0.0
     if unit.fallback and away.any():
         fallback = engine.on(unit.fallback)
-        times[away] = (terms_ms(kernels, fallback) * weights_of(fallback.parameters, fallback.precision))[
-            away
-        ]
+        times[away] = (terms_ms(kernels, fallback) * weights_of(fallback.parameters, fallback.precision))[away]
         partitions, transfer_ms = _transfers(kernels, away, counted, engine, fallback)
     times[~counted] = 0
     parts = (times[:, part].sum(1) for part in (COMPUTE, MEMORY, FIXED))
@@ -120,9 +116,7 @@ def price(
     )
 
 
-def _transfers(
-    kernels: KernelList, away: Array, counted: Array, engine: Engine, fallback: Engine
-) -> tuple[int, float]:
+def _transfers(kernels: KernelList, away: Array, counted: Array, engine: Engine, fallback: Engine) -> tuple[int, float]:
     producer, consumer, tensor, elements = kernels.edges.T
     inner = (producer >= 0) & (consumer >= 0) & counted[consumer]
     crossing = inner & (away[producer] != away[consumer])

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from targets.cost import stages
@@ -12,6 +13,7 @@ from targets.cost.stages import SceneWork, stage_ms
 from targets.errors import TargetError
 
 MAX_INSTANCES = 64
+_DRAWN_BATCHES = 128
 _NETWORK_STAGES = ("network", "fallback")
 
 
@@ -31,7 +33,7 @@ class Scene:
     instances: int
     stages: tuple[Stage, ...]
     binds: str  # the longest stage on the busiest hardware
-    timeline: tuple[Span, ...] = field(repr=False)
+    timeline: Callable[[], list[Span]] = field(repr=False)
 
 
 def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> Scene:
@@ -46,11 +48,12 @@ def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> Sc
     whole = schedule(steps, batches, instances, servers)
     alone = schedule([step for step in steps if step.stage in _NETWORK_STAGES], batches, instances, servers)
     total_ms = before.ms + whole.total_ms + after.ms
-    timeline = (
-        Span(before.stage, 0, 0.0, before.ms),
-        *(Span(stage, lane, start + before.ms, end + before.ms) for stage, lane, start, end in whole.spans),
-        Span(after.stage, 0, total_ms - after.ms, total_ms),
-    )
+
+    def timeline() -> list[Span]:
+        spans = schedule(steps, batches, instances, servers, max(8, _DRAWN_BATCHES // instances)).spans
+        moved = (Span(stage, lane, start + before.ms, end + before.ms) for stage, lane, start, end in spans)
+        return [Span(before.stage, 0, 0.0, before.ms), *moved, Span(after.stage, 0, total_ms - after.ms, total_ms)]
+
     evidence = dict(zip(_NETWORK_STAGES, (found for _, found in inference.shares()), strict=False))
     busy: dict[tuple[str, str], float] = defaultdict(float)
     load: dict[str, float] = defaultdict(float)
@@ -58,17 +61,13 @@ def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> Sc
         unit = step.resource or engine.unit_name
         busy[step.stage, unit] += step.ms * times
         load[unit] += step.ms * times / min(servers.get(unit, 1), instances)
-    listed = tuple(
-        Stage(name, unit, ms, evidence.get(name) or unfitted()) for (name, unit), ms in busy.items()
-    )
+    listed = tuple(Stage(name, unit, ms, evidence.get(name) or unfitted()) for (name, unit), ms in busy.items())
     busiest = max(load, key=load.__getitem__)
     # A stage hidden behind the busiest hardware sets no grade; what shows of the others is shared among them.
     hidden_ms = sum(stage.busy_ms for stage in listed if stage.unit != busiest)
     showing = max(total_ms - load[busiest], 0) / hidden_ms if hidden_ms else 0
     own = load[busiest] / sum(stage.busy_ms for stage in listed if stage.unit == busiest)
-    shares = [
-        (stage.busy_ms * (own if stage.unit == busiest else showing), stage.evidence) for stage in listed
-    ]
+    shares = [(stage.busy_ms * (own if stage.unit == busiest else showing), stage.evidence) for stage in listed]
     return Scene(
         combined(total_ms, shares),
         alone.total_ms,

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_SIMULATED_ROUNDS = 8  # by then the pipeline repeats itself
 
 
 class Step(NamedTuple):
@@ -28,9 +27,12 @@ class Schedule:
     spans: tuple[Span, ...]  # of the first rounds
 
 
-def schedule(steps: Sequence[Step], batches: int, instances: int, servers: Mapping[str, int]) -> Schedule:
-    """Each resource serves in order of arrival. A step also waits for its turn on the DRAM."""
-    skipped_rounds = max(0, batches // instances - _SIMULATED_ROUNDS)
+def schedule(steps: Sequence[Step], batches: int, instances: int, servers: Mapping[str, int], rounds: int = 8) -> Schedule:
+    """Each resource serves in order of arrival. A step also waits for its turn on the DRAM.
+
+    After eight `rounds` the pipeline repeats itself, so later ones are counted and not simulated.
+    """
+    skipped_rounds = max(0, batches // instances - rounds)
     count = batches - skipped_rounds * instances
     free = {step.resource: [0.0] * servers.get(step.resource, 1) for step in steps} | {"": [0.0] * instances}
     waiting = [(0.0, batch, 0) for batch in range(min(instances, count))]

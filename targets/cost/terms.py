@@ -52,7 +52,7 @@ def _array(work: Columns, engine: Engine) -> tuple[Array, Array, Array]:
     thin = work["depth"] <= 4
     depth = np.where(thin, _padded(4 * work["taps"], align), _padded(work["depth"], align) * work["taps"])
     blocks = work["groups"] * np.ceil(work["columns"] / align)
-    return blocks * align * work["rows"] * depth, blocks * work["rows"] * depth / work["taps"].clip(1), blocks
+    return blocks * align * work["rows"] * depth, blocks * work["rows"] * (depth / work["taps"].clip(1) + align), blocks
 
 
 def _vector(work: Columns, engine: Engine) -> tuple[Array, Array, Array]:
@@ -92,7 +92,8 @@ def terms_ms(kernels: KernelList, engine: Engine) -> Array:
     }[engine.runtime.fusion]
     moved = activations + 2 * passes * work["written"] * size
     # Activations go through DRAM as they outgrow the cache; weights always do.
-    spilled = moved * activations**2 / (activations**2 + (unit.cache_kib * 1024) ** 2)
+    held = activations * (min(1, unit.stripe_rows / kernels.size_wh[1]) / kernels.batch if unit.stripe_rows else 1)
+    spilled = moved * held**2 / (held**2 + (unit.cache_kib * 1024) ** 2)
     shuffles = work["is_shuffle"] | work["is_reduce"] | work["is_select"]
     streams = ~(shuffles | work["is_copy"])
     dram_ms, cycle_ms = 1 / engine.dram_bytes_per_ms, 1e-3 / engine.clock_mhz

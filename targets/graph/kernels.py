@@ -81,23 +81,20 @@ class KernelList:
 
     @cached_property
     def weights(self) -> int:
-        return sum(kernel.weights for kernel in self.kernels)
+        """The learned ones, with batch norm folded in."""
+        return sum(kernel.weights for kernel in self.kernels if not kernel.decoding)
 
     @cached_property
     def edges(self) -> Array:
         """Rows of producer, consumer, tensor number, elements. −1 stands for the caller."""
         made = {
-            name: (index, size)
-            for index, kernel in enumerate(self.kernels)
-            for name, size in kernel.outputs.items()
+            name: (index, size) for index, kernel in enumerate(self.kernels) for name, size in kernel.outputs.items()
         }
         made[self.image] = (-1, self.image_elements)
         numbers = {name: number for number, name in enumerate(made)}
         uses = [(index, name) for index, kernel in enumerate(self.kernels) for name in kernel.inputs]
         uses += [(-1, name) for name in self.results]
-        return np.array(
-            [(made[name][0], index, numbers[name], made[name][1]) for index, name in uses if name in made]
-        )
+        return np.array([(made[name][0], index, numbers[name], made[name][1]) for index, name in uses if name in made])
 
     @cached_property
     def peak_live_elements(self) -> int:
@@ -129,9 +126,7 @@ def kernels_of(network: Network, size_wh: tuple[int, int], batch: int = 1) -> Ke
     kernels, results = _fuse(network, values)
     if not kernels:
         raise TargetError(f"{network.name}: the graph computes nothing from its input")
-    return KernelList(
-        network.name, size_wh, batch, tuple(kernels), network.image, batch * math.prod(dims), results
-    )
+    return KernelList(network.name, size_wh, batch, tuple(kernels), network.image, batch * math.prod(dims), results)
 
 
 def _rebatched(value: Value, old: int, new: int) -> Value:
@@ -171,20 +166,14 @@ def _fuse(network: Network, values: Mapping[str, Value]) -> tuple[list[Kernel], 
             activations.update([node] * is_activation)
             kernel.nodes.append(node)
         else:
-            kernel = Kernel(
-                kind, [node], values[node.outputs[0]].shape, product_of(network.name, node, values)
-            )
-            kernel.passes = int(
-                kind == "conv" and len(node.inputs) > 2
-            )  # the bias, or the batch norm it came from
+            kernel = Kernel(kind, [node], values[node.outputs[0]].shape, product_of(network.name, node, values))
+            kernel.passes = int(kind == "conv" and len(node.inputs) > 2)  # the bias, or the batch norm it came from
             index = len(kernels)
             kernels.append(kernel)
         # Slicing and gathering read only what they keep.
         sparse = node.op == "Slice" or node.op.startswith("Gather")
         kernel.inputs |= {
-            name: min(size(name), written) if sparse else size(name)
-            for name in reads
-            if maker.get(name) != index
+            name: min(size(name), written) if sparse else size(name) for name in reads if maker.get(name) != index
         }
         if kind in ("conv", "matmul", "pointwise") or node.op in REDUCE:
             kernel.weights += sum(size(name) for name in node.inputs if name and name not in network.variable)
@@ -203,10 +192,7 @@ def _mark_decoding(kernels: list[Kernel]) -> None:
     feeds: set[str] = set()
     softmaxes = {name for kernel in kernels if kernel.nodes[0].op == "Softmax" for name in kernel.outputs}
     softmaxes |= {
-        name
-        for k in kernels
-        if k.kind == "shuffle" and not softmaxes.isdisjoint(k.inputs)
-        for name in k.outputs
+        name for k in kernels if k.kind == "shuffle" and not softmaxes.isdisjoint(k.inputs) for name in k.outputs
     }
     for kernel in reversed(kernels):
         is_dfl = kernel.product.columns == 1 and not softmaxes.isdisjoint(kernel.inputs)

@@ -65,9 +65,7 @@ def read_network(name: str, model: onnx.ModelProto) -> Network:
     stored = {tensor.name: tensor for tensor in graph.initializer}
     image, *others = (value for value in graph.input if value.name not in stored)
     given = {
-        value.name: Value(
-            tuple(dim or 1 for dim in _dims(value)), plain_type(value.type.tensor_type.elem_type)
-        )
+        value.name: Value(tuple(dim or 1 for dim in _dims(value)), plain_type(value.type.tensor_type.elem_type))
         for value in others
     }
     variable, nodes = {image.name, *given}, []
@@ -81,17 +79,11 @@ def read_network(name: str, model: onnx.ModelProto) -> Network:
             continue
         op, kept = QUANTISED.get(proto.op_type, (proto.op_type, slice(None)))
         if op != proto.op_type:
-            attributes = {
-                key: value for key, value in attributes.items() if key not in ("channels_last", "opset")
-            }
+            attributes = {key: value for key, value in attributes.items() if key not in ("channels_last", "opset")}
         inputs = tuple(proto.input)[kept]
         is_constant = op in ("Shape", "Size") or variable.isdisjoint(inputs)
         node = Node(proto.name or f"#{index}", op, inputs, tuple(proto.output), attributes, is_constant)
-        foreign = (
-            proto.domain not in ("", "ai.onnx")
-            and op == proto.op_type
-            and op not in (*VIEWS, "EfficientNMS_TRT")
-        )
+        foreign = proto.domain not in ("", "ai.onnx") and op == proto.op_type and op not in (*VIEWS, "EfficientNMS_TRT")
         if foreign or op in ("If", "Loop", "Scan") or not (is_constant or op in KIND_OF or op in VIEWS):
             raise TargetError(f"{name}: {node} has no cost model, and nothing is priced at zero")
         if not is_constant:

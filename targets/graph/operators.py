@@ -5,9 +5,7 @@ from typing import Literal
 Kind = Literal["conv", "matmul", "pool", "pointwise", "resize", "copy", "shuffle", "reduce", "select"]
 
 # A view renames a buffer. Q/DQ pairs only mark scales: the precision is the caller's choice.
-VIEWS = frozenset(
-    "Identity Dropout Reshape Flatten Squeeze Unsqueeze QuantizeLinear DequantizeLinear".split()
-)
+VIEWS = frozenset("Identity Dropout Reshape Flatten Squeeze Unsqueeze QuantizeLinear DequantizeLinear".split())
 
 _CHEAP = """
     Abs Add And BatchNormalization BitShift Cast CastLike Ceil Clip Div Equal Floor Greater GreaterOrEqual

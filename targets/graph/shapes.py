@@ -80,9 +80,7 @@ def _fold(node: Node, inputs: Sequence[Value | None], opset: int) -> list[Value]
     elif node.op == "Slice" and len(inputs) > 2 and inputs[0] and len(inputs[0].shape) == 1:
         data, start, stop, _, step = (*(value and value.data for value in inputs), None, None)[:5]
         results = [
-            np.asarray(data)[
-                slice(*(None if part is None else int(np.ravel(part)[0]) for part in (start, stop, step)))
-            ]
+            np.asarray(data)[slice(*(None if part is None else int(np.ravel(part)[0]) for part in (start, stop, step)))]
         ]
     else:
         from onnx.reference import ReferenceEvaluator
@@ -90,10 +88,7 @@ def _fold(node: Node, inputs: Sequence[Value | None], opset: int) -> list[Value]
         feeds: Any = {name: value.data for name, value in zip(node.inputs, inputs, strict=True) if value}
         results = list(ReferenceEvaluator(_proto(node), opsets={"": opset}).run(None, feeds))
     arrays = [np.asarray(result) for result in results]
-    return [
-        Value(array.shape, plain_type(helper.np_dtype_to_tensor_dtype(array.dtype)), array)
-        for array in arrays
-    ]
+    return [Value(array.shape, plain_type(helper.np_dtype_to_tensor_dtype(array.dtype)), array) for array in arrays]
 
 
 def _direct(node: Node, inputs: Sequence[Value]) -> list[Value] | None:
@@ -104,11 +99,7 @@ def _direct(node: Node, inputs: Sequence[Value]) -> list[Value] | None:
     if op in _KEEPS_TYPE:
         first = inputs[0]
         same = all(value.shape == first.shape for value in inputs)
-        return [
-            Value(
-                first.shape if same else np.broadcast_shapes(*(value.shape for value in inputs)), first.dtype
-            )
-        ]
+        return [Value(first.shape if same else np.broadcast_shapes(*(value.shape for value in inputs)), first.dtype)]
     if op == "Conv" and given.get("auto_pad", b"NOTSET") == b"NOTSET":
         (batch, channels, *sides), (filters, depth, *taps) = inputs[0].shape, inputs[1].shape
         rank = len(taps)
@@ -118,8 +109,7 @@ def _direct(node: Node, inputs: Sequence[Value]) -> list[Value] | None:
             given.get("dilations", [1] * rank),
         )
         out = [
-            (sides[i] + pads[i] + pads[i + rank] - gaps[i] * (taps[i] - 1) - 1) // strides[i] + 1
-            for i in range(rank)
+            (sides[i] + pads[i] + pads[i + rank] - gaps[i] * (taps[i] - 1) - 1) // strides[i] + 1 for i in range(rank)
         ]
         if channels != depth * given.get("group", 1) or min(out) < 1:
             raise ValueError(f"filters of {list(inputs[1].shape)} do not fit {list(inputs[0].shape)}")
@@ -128,9 +118,7 @@ def _direct(node: Node, inputs: Sequence[Value]) -> list[Value] | None:
         axis = given["axis"] % len(inputs[0].shape)
         (rest, *unlike) = {(value.shape[:axis], value.shape[axis + 1 :]) for value in inputs}
         if unlike:
-            raise ValueError(
-                f"it cannot join {[list(value.shape) for value in inputs]}; try multiples of 32 px"
-            )
+            raise ValueError(f"it cannot join {[list(value.shape) for value in inputs]}; try multiples of 32 px")
         return [Value((*rest[0], sum(value.shape[axis] for value in inputs), *rest[1]), inputs[0].dtype)]
     if op == "EfficientNMS_TRT":
         rows = (inputs[0].shape[0], given.get("max_output_boxes", ASSUMED_SELECTED))
@@ -146,9 +134,7 @@ def _direct(node: Node, inputs: Sequence[Value]) -> list[Value] | None:
 def _inferred(node: Node, inputs: Sequence[Value | None], opset: int) -> list[Value]:
     named = {name: value for name, value in zip(node.inputs, inputs, strict=True) if value}
     types = {name: helper.make_tensor_type_proto(value.dtype, value.shape) for name, value in named.items()}
-    data = {
-        name: numpy_helper.from_array(value.data) for name, value in named.items() if value.data is not None
-    }
+    data = {name: numpy_helper.from_array(value.data) for name, value in named.items() if value.data is not None}
     found = onnx.shape_inference.infer_node_outputs(
         onnx.defs.get_schema(node.op, opset),
         _proto(node),

@@ -34,9 +34,7 @@ def product_of(network: str, node: Node, values: Mapping[str, Value]) -> Product
     groups = node.attributes.get("group", 1)
     if node.op == "Conv":
         stride = max(node.attributes.get("strides", [1]))
-        return Product(
-            groups, math.prod(out) // out[1], out[1] // groups, second[1], math.prod(second[2:]), stride
-        )
+        return Product(groups, math.prod(out) // out[1], out[1] // groups, second[1], math.prod(second[2:]), stride)
     if node.op == "ConvTranspose":  # each input pixel is spread over every tap
         return Product(groups, math.prod(first) // first[1], math.prod(second[1:]), second[0] // groups, 1)
     if node.op == "Gemm":
@@ -53,11 +51,7 @@ def vector_ops(node: Node, values: Mapping[str, Value]) -> int:
     kind = KIND_OF[node.op]
     read, written = (math.prod(values[name].shape) for name in (node.inputs[0], node.outputs[0]))
     if kind == "pool":
-        return (
-            written * math.prod(node.attributes["kernel_shape"])
-            if "kernel_shape" in node.attributes
-            else read
-        )
+        return written * math.prod(node.attributes["kernel_shape"]) if "kernel_shape" in node.attributes else read
     if kind == "reduce":
         return read * REDUCE[node.op]
     if kind == "select":  # a partial sort of the scores
@@ -66,13 +60,7 @@ def vector_ops(node: Node, values: Mapping[str, Value]) -> int:
         return 8 * written
     if node.op == "Attention":
         heads = node.attributes.get("q_num_heads", 1)
-        return (
-            heads
-            * read
-            // values[node.inputs[0]].shape[-1]
-            * values[node.inputs[1]].shape[-2]
-            * REDUCE["Softmax"]
-        )
+        return heads * read // values[node.inputs[0]].shape[-1] * values[node.inputs[1]].shape[-2] * REDUCE["Softmax"]
     return 0
 
 
@@ -80,15 +68,11 @@ def _einsum(network: str, node: Node, shapes: list[tuple[int, ...]]) -> Product:
     terms, arrow, result = node.attributes["equation"].decode().replace(" ", "").partition("->")
     if len(shapes) != 2 or not arrow or "." in terms:
         raise TargetError(f"{network}: {node} is priced only with two operands and every axis named")
-    left, right = (
-        dict(zip(term, shape, strict=True)) for term, shape in zip(terms.split(","), shapes, strict=True)
-    )
+    left, right = (dict(zip(term, shape, strict=True)) for term, shape in zip(terms.split(","), shapes, strict=True))
     sizes = left | right
 
     def extent(in_left: bool, in_right: bool) -> int:
-        return math.prod(
-            sizes[axis] for axis in result if (axis in left, axis in right) == (in_left, in_right)
-        )
+        return math.prod(sizes[axis] for axis in result if (axis in left, axis in right) == (in_left, in_right))
 
     depth = math.prod(size for axis, size in sizes.items() if axis not in result)
     return Product(extent(True, True), extent(True, False), extent(False, True), depth, 1)

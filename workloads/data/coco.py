@@ -77,9 +77,7 @@ def read(path: Path, content: Any) -> Dataset:
                     [class_of[label["category_id"]] for label in labels],
                 ),
                 crowd=np.array([bool(label.get("iscrowd")) for label in labels], bool),
-                areas_px=np.array(
-                    [label.get("area") or label["bbox"][2] * label["bbox"][3] for label in labels]
-                ),
+                areas_px=np.array([label.get("area") or label["bbox"][2] * label["bbox"][3] for label in labels]),
                 image_id=image["id"],
             )
         )

@@ -86,9 +86,7 @@ class Dataset:
     def only(self, names: Sequence[str]) -> Self:
         """With the classes that a user chose, or all of them."""
         if names and (match_names(names, self.class_names) < 0).all():
-            raise WorkloadError(
-                f"{self.path}: has none of {', '.join(names)}; it has {', '.join(self.class_names)}"
-            )
+            raise WorkloadError(f"{self.path}: has none of {', '.join(names)}; it has {', '.join(self.class_names)}")
         return self.with_classes(names) if names else self
 
     def with_classes(self, names: Sequence[str]) -> Self:
@@ -137,9 +135,7 @@ def child(folder: Path, *names: str) -> Path | None:
 def label_lines(path: Path) -> Iterator[tuple[str, list[str]]]:
     """The place and fields of each line that says something."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        fields = [
-            part.strip(',"') for part in re.split(r"[\s;]+", line.partition("#")[0]) if part.strip(',"')
-        ]
+        fields = [part.strip(',"') for part in re.split(r"[\s;]+", line.partition("#")[0]) if part.strip(',"')]
         if len(fields) == 1:
             fields = fields[0].split(",")
         if fields:

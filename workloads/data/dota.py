@@ -17,14 +17,10 @@ _HEADER = re.compile(r"(imagesource|gsd|acquisition ?dates?) ?:(.*)", re.IGNOREC
 
 
 def label_folder(folder: Path) -> Path | None:
-    versions = sorted(
-        path for path in folder.glob("*") if path.is_dir() and path.name.lower().startswith("labeltxt")
-    )
+    versions = sorted(path for path in folder.glob("*") if path.is_dir() and path.name.lower().startswith("labeltxt"))
     if len(versions) > 1 and not child(folder, "labeltxt"):
         found = ", ".join(path.name for path in versions)
-        raise WorkloadError(
-            f"{folder}: holds several label versions ({found}); name the one to use `labelTxt`"
-        )
+        raise WorkloadError(f"{folder}: holds several label versions ({found}); name the one to use `labelTxt`")
     return child(folder, "labeltxt") or next(iter(versions), None)
 
 

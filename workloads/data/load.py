@@ -30,9 +30,7 @@ def load_splits(path: Path) -> tuple[Dataset, Dataset]:
     """A data set's training and validation parts, with one class list."""
     train, valid = load_dataset(path, "train"), load_dataset(path, "valid")
     if {sample.image for sample in train.samples} & {sample.image for sample in valid.samples}:
-        raise WorkloadError(
-            f"{path}: needs separate `train` and `valid` parts, so that scores are on unseen images"
-        )
+        raise WorkloadError(f"{path}: needs separate `train` and `valid` parts, so that scores are on unseen images")
     return train, valid.with_classes(train.class_names)
 
 
@@ -59,9 +57,7 @@ def _read_folder(folder: Path, split: Split) -> Dataset:
     annotations = child(folder, "annotations") or folder
     coco_files = files_in(annotations, [".json"])
     if len(coco_files) > 1:
-        coco_files = [
-            path for path in coco_files if any(name in path.stem.lower() for name in names)
-        ] or coco_files
+        coco_files = [path for path in coco_files if any(name in path.stem.lower() for name in names)] or coco_files
         coco_files = [path for path in coco_files if path.stem.lower().startswith("instances")] or coco_files
     if coco_files := [path for path in coco_files if b'"annotations"' in path.read_bytes()]:
         if len(coco_files) > 1:

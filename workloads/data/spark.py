@@ -35,9 +35,7 @@ def read(path: Path) -> Dataset:
         where = f"{path}, line {skipped + rows.line_num}"
         fields = re.findall(r"[^\s,;\[\]()]+", row.get("bbox", ""))
         if len(fields) != 4 or not row.get("class") or not row.get("filename"):
-            raise WorkloadError(
-                f"{where}: needs a file, a class and a box [y1, x1, y2, x2] (test tables have none)"
-            )
+            raise WorkloadError(f"{where}: needs a file, a class and a box [y1, x1, y2, x2] (test tables have none)")
         y1, x1, y2, x2 = numbers(fields, where)
         if x2 < x1 or y2 < y1:
             raise WorkloadError(f"{where}: the box {row['bbox']} ends before it starts")
@@ -51,7 +49,5 @@ def read(path: Path) -> Dataset:
     for filename, indices in zip(names, classes, strict=True):
         image = images.get(Path(filename).stem)
         size_wh = image_size(image) if image else _FRAME_WH
-        samples.append(
-            Sample(image or path.parent / stem / filename, size_wh, Boxes.of(boxes[filename], indices))
-        )
+        samples.append(Sample(image or path.parent / stem / filename, size_wh, Boxes.of(boxes[filename], indices)))
     return Dataset(path, "spark", class_names, tuple(samples))

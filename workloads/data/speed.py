@@ -32,9 +32,7 @@ KEYPOINTS = (
 
 
 def is_poses(content: Any) -> bool:
-    return isinstance(content, list) and any(
-        isinstance(row, dict) and "r_Vo2To_vbs_true" in row for row in content[:1]
-    )
+    return isinstance(content, list) and any(isinstance(row, dict) and "r_Vo2To_vbs_true" in row for row in content[:1])
 
 
 def find_poses(folder: Path) -> Path | None:
@@ -64,9 +62,7 @@ def read_all(path: Path, poses: list[Any]) -> Dataset:
         try:
             quaternion = pose.get("q_vbs2tango") or pose["q_vbs2tango_true"]
             box = hull(project(quaternion, pose["r_Vo2To_vbs_true"], camera))
-            samples.append(
-                Sample(folder / pose["filename"], _FRAME_WH, Boxes.of(box).clipped((0, 0, *_FRAME_WH)))
-            )
+            samples.append(Sample(folder / pose["filename"], _FRAME_WH, Boxes.of(box).clipped((0, 0, *_FRAME_WH))))
         except (AttributeError, KeyError, TypeError, ValueError, cv2.error) as error:
             raise WorkloadError(f"{path}: pose {index} or its camera cannot be read: {error!r}") from None
     return Dataset(path, "speed", ("spacecraft",), tuple(samples))
@@ -77,7 +73,5 @@ def project(quaternion_wxyz: list[float], position_m: list[float], camera: dict[
 
     rotation = Rotation.from_quat(np.roll(quaternion_wxyz, -1)).as_rotvec()
     matrix, distortion = (np.array(camera[key], float) for key in ("cameraMatrix", "distCoeffs"))
-    pixels, _ = cv2.projectPoints(
-        np.array(KEYPOINTS), rotation, np.array(position_m, float), matrix, distortion
-    )
+    pixels, _ = cv2.projectPoints(np.array(KEYPOINTS), rotation, np.array(position_m, float), matrix, distortion)
     return pixels.reshape(-1, 2)

@@ -62,16 +62,12 @@ def class_names(kind: Kind) -> tuple[str, ...]:
 
 def generate(kind: Kind, count: int, size_wh: Size, seed: int = 0) -> Iterator[Picture]:
     if not all(64 <= side <= MAX_SIDE_PX for side in size_wh):
-        raise WorkloadError(
-            f"a generated scene is 64 to {MAX_SIDE_PX} px a side, not {size_wh[0]}x{size_wh[1]}"
-        )
+        raise WorkloadError(f"a generated scene is 64 to {MAX_SIDE_PX} px a side, not {size_wh[0]}x{size_wh[1]}")
     for number in range(count):
         rng = np.random.default_rng([seed, number])
         area_px = size_wh[0] * size_wh[1]
         rgb = _ground(rng, size_wh) if kind == "overhead" else _sky(rng, size_wh)
-        boxes = _place(
-            rng, rgb, kind, max(3, area_px // 22_000) if kind == "overhead" else rng.integers(1, 4)
-        )
+        boxes = _place(rng, rgb, kind, max(3, area_px // 22_000) if kind == "overhead" else rng.integers(1, 4))
         noise = rng.standard_normal(rgb.shape, np.float32) * rng.uniform(1, 6)
         blurred = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.4, 0.9))
         yield f"{kind}-{seed}-{number:04d}", (blurred + noise).clip(0, 255).astype(np.uint8), boxes
@@ -84,23 +80,15 @@ def _clouds(rng: np.random.Generator, size_wh: Size, cell_px: int, channels: int
 
 def _ground(rng: np.random.Generator, size_wh: Size) -> Array:
     tone = rng.uniform(50, 130) + rng.uniform(-18, 18, 3).astype(np.float32)
-    texture = (
-        9 * _clouds(rng, size_wh, 160, 3)
-        + 10 * _clouds(rng, size_wh, 48, 1)
-        + 4 * _clouds(rng, size_wh, 6, 1)
-    )
+    texture = 9 * _clouds(rng, size_wh, 160, 3) + 10 * _clouds(rng, size_wh, 48, 1) + 4 * _clouds(rng, size_wh, 6, 1)
     rgb = (tone + texture).clip(0, 255).astype(np.uint8)
     for _ in range(max(2, size_wh[0] * size_wh[1] // 30_000)):  # roads, roofs and trees, as distractors
         centre = rng.uniform(0, size_wh)
         colour = (rng.uniform(30, 190) + rng.uniform(-20, 20, 3)).tolist()
-        sides = (
-            (900, rng.uniform(3, 40)) if rng.random() < 0.3 else (rng.uniform(30, 110), rng.uniform(30, 80))
-        )
+        sides = (900, rng.uniform(3, 40)) if rng.random() < 0.3 else (rng.uniform(30, 110), rng.uniform(30, 80))
         corners = cv2.boxPoints((tuple(centre), sides, rng.uniform(0, 180)))
         cv2.fillPoly(rgb, [corners.astype(np.int32)], colour, cv2.LINE_AA)
-        cv2.circle(
-            rgb, rng.integers(0, size_wh).tolist(), int(rng.integers(3, 14)), (35, 62, 38), -1, cv2.LINE_AA
-        )
+        cv2.circle(rgb, rng.integers(0, size_wh).tolist(), int(rng.integers(3, 14)), (35, 62, 38), -1, cv2.LINE_AA)
     return rgb
 
 
@@ -133,9 +121,7 @@ def _place(rng: np.random.Generator, rgb: Array, kind: Kind, count: int) -> Boxe
             continue
         colour = rng.uniform(170, 235) + rng.uniform(-45, 20, 3)
         shadows = [(outline + 2, np.full(3, 25.0)) for outline in drawn] if kind == "overhead" else []
-        for outline, paint in shadows + [
-            (line, colour * part[1]) for line, part in zip(drawn, parts, strict=True)
-        ]:
+        for outline, paint in shadows + [(line, colour * part[1]) for line, part in zip(drawn, parts, strict=True)]:
             # OpenCV puts pixel centres at whole coordinates; boxes put them at halves.
             cv2.fillPoly(rgb, [((outline - 0.5) * 16).astype(np.int32)], paint.tolist(), cv2.LINE_AA, shift=4)
         placed = np.vstack([placed, box])

@@ -39,9 +39,7 @@ def read(folder: Path, files: Sequence[Path]) -> Dataset:
         if image:
             size_wh = image_size(image)
         else:
-            width, height = numbers(
-                [root.findtext(f"size/{key}") for key in ("width", "height")], f"{path}, <size>"
-            )
+            width, height = numbers([root.findtext(f"size/{key}") for key in ("width", "height")], f"{path}, <size>")
             size_wh = (int(width), int(height))
         boxes = Boxes.of(hull(np.reshape(corners, (-1, 2, 2))), indices)
         samples.append(Sample(image or folder / written.name, size_wh, boxes, np.array(difficult, bool)))

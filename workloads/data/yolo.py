@@ -28,9 +28,7 @@ def label_folder(images: Path) -> Path:
 
 
 def label_files(folder: Path, deep: bool = False) -> list[Path]:
-    return [
-        path for path in files_in(folder, [".txt"], deep) if not path.name.lower().startswith(_NOT_LABELS)
-    ]
+    return [path for path in files_in(folder, [".txt"], deep) if not path.name.lower().startswith(_NOT_LABELS)]
 
 
 def settings_in(folder: Path) -> Path | None:
@@ -83,17 +81,11 @@ def read_boxes(path: Path, size_wh: Size, class_count: int = 0, has_keypoints: b
         values = numbers(fields[:5] if has_keypoints else fields, where)
         index, shape = values[0], values[1:]
         if len(shape) < 4 or len(shape) % 2:
-            raise WorkloadError(
-                f"{where}: expected `class x y width height` or corners, not {len(values)} fields"
-            )
+            raise WorkloadError(f"{where}: expected `class x y width height` or corners, not {len(values)} fields")
         if index % 1 or not 0 <= index < (class_count or _MAX_CLASSES):
-            raise WorkloadError(
-                f"{where}: class {index:g} is not one of 0 to {(class_count or _MAX_CLASSES) - 1}"
-            )
+            raise WorkloadError(f"{where}: class {index:g} is not one of 0 to {(class_count or _MAX_CLASSES) - 1}")
         if shape.max() > 1.5 or shape.min() < -0.5:  # corners of cut objects do stray outside the image
-            raise WorkloadError(
-                f"{where}: coordinates must be shares of the image (0 to 1), not {shape.tolist()}"
-            )
+            raise WorkloadError(f"{where}: coordinates must be shares of the image (0 to 1), not {shape.tolist()}")
         if len(shape) == 4 and shape[2:].min() < 0:
             raise WorkloadError(f"{where}: the box has a negative width or height")
         classes.append(int(index))

@@ -23,9 +23,7 @@ class SceneCounts:
 def count_work(card: ModelCard, scene_wh: Size, settings: Settings) -> SceneCounts:
     plan, enhancement = plan_for(card, scene_wh, settings), card.enhancement
     radius = enhancement.diameter_px // 2
-    disc = sum(
-        x * x + y * y <= radius**2 for x in range(-radius, radius + 1) for y in range(-radius, radius + 1)
-    )
+    disc = sum(x * x + y * y <= radius**2 for x in range(-radius, radius + 1) for y in range(-radius, radius + 1))
     resized = 0 if plan.scene_wh == scene_wh else math.prod(plan.scene_wh)
     return SceneCounts(plan.tile_wh, len(plan), resized, disc * enhancement.bilateral, enhancement.clahe)
 

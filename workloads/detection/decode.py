@@ -34,9 +34,7 @@ def recognise(card: ModelCard, outputs: Sequence[Array], tile_wh: Size) -> Layou
     if any(other.ndim == 4 and other.shape[1] == 32 for other in outputs[1:]):
         raise WorkloadError(f"{card.name}: this is a segmentation model (outputs {shapes}), not a detector")
     if output.ndim != 3:
-        raise WorkloadError(
-            f"{card.name}: outputs {shapes} are not decoded YOLOv5 or YOLOv8/YOLO11 detections"
-        )
+        raise WorkloadError(f"{card.name}: outputs {shapes} are not decoded YOLOv5 or YOLOv8/YOLO11 detections")
     _, rows, columns = output.shape
     if card.selects:
         if columns != 6 + card.oriented or len(outputs) > 1:
@@ -103,7 +101,5 @@ def _corners(rows: Array) -> Array:
     cos, sin = np.cos(rows[:, -1]), np.sin(rows[:, -1])
     along = np.stack([cos, sin], 1) * rows[:, 2:3] / 2
     across = np.stack([-sin, cos], 1) * rows[:, 3:4] / 2
-    corners: Array = rows[:, None, :2] + np.stack(
-        [-along - across, along - across, along + across, across - along], 1
-    )
+    corners: Array = rows[:, None, :2] + np.stack([-along - across, along - across, along + across, across - along], 1)
     return corners

@@ -99,18 +99,12 @@ def read_detections(path: Path, dataset: Dataset) -> tuple[list[Boxes], tuple[st
     if rows and isinstance(rows[0], dict) and "image_id" in rows[0]:
         results = validated(TypeAdapter(list[_CocoResult]), rows, path)
         images, names = [row["image_id"] for row in results], dataset.class_names
-        class_of = {
-            category: index for index, category in enumerate(dataset.category_ids or range(len(names)))
-        }
+        class_of = {category: index for index, category in enumerate(dataset.category_ids or range(len(names)))}
         if unknown := {row["category_id"] for row in results} - class_of.keys():
-            raise WorkloadError(
-                f"{path}: category_id {min(unknown)} is not in {dataset.path} ({list(class_of)[:20]})"
-            )
+            raise WorkloadError(f"{path}: category_id {min(unknown)} is not in {dataset.path} ({list(class_of)[:20]})")
         xywh = np.array([row["bbox"] for row in results])
         xyxy = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
-        boxes = Boxes.of(
-            xyxy, [class_of[row["category_id"]] for row in results], [row["score"] for row in results]
-        )
+        boxes = Boxes.of(xyxy, [class_of[row["category_id"]] for row in results], [row["score"] for row in results])
     else:
         ours = validated(TypeAdapter(list[_Ours]), rows, path)
         images = [row["image"] for row in ours]
@@ -122,9 +116,7 @@ def read_detections(path: Path, dataset: Dataset) -> tuple[list[Boxes], tuple[st
             [row["score"] for row in ours],
         )
         if (inverted := np.flatnonzero((to_xywh(boxes.xyxy)[:, 2:] < 0).any(1))).size:
-            raise WorkloadError(
-                f"{path}: detection {inverted[0]}: a box is [x1, y1, x2, y2], with x1 ≤ x2 and y1 ≤ y2"
-            )
+            raise WorkloadError(f"{path}: detection {inverted[0]}: a box is [x1, y1, x2, y2], with x1 ≤ x2 and y1 ≤ y2")
     sample_of = _samples_of(set(images), dataset, path)
     members = defaultdict(list)
     for index, image in enumerate(images):

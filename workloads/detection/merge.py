@@ -24,9 +24,7 @@ _PIECE_INSIDE = 0.6  # a wing tip's box lies inside its aircraft's without filli
 def merge_paper(tiles: Sequence[Boxes], plan: TilePlan, iou_threshold: float) -> Boxes:
     """The paper's rule: drop every box within T of a seam, then NMS. It loses objects wider than the overlap."""
     boxes, tile_of = _gather(tiles)
-    return nms(
-        boxes[~_cut_sides(boxes.xyxy, plan.windows[tile_of], plan, PAPER_MARGIN_PX).any(1)], iou_threshold
-    )
+    return nms(boxes[~_cut_sides(boxes.xyxy, plan.windows[tile_of], plan, PAPER_MARGIN_PX).any(1)], iou_threshold)
 
 
 def merge_whole(tiles: Sequence[Boxes], plan: TilePlan) -> Boxes:
@@ -70,9 +68,7 @@ def _bridged(xyxy: Array, cut: Array, windows: Array) -> Array:
     return np.where(cut, windows + np.array([-1, -1, 1, 1]), xyxy)
 
 
-def _matches(
-    a: Array, b: Array, boxes: Boxes, seen: Array, windows: Array, is_piece: Array
-) -> tuple[Array, Array]:
+def _matches(a: Array, b: Array, boxes: Boxes, seen: Array, windows: Array, is_piece: Array) -> tuple[Array, Array]:
     """The pairs that may be one object, likeliest first."""
     shared = intersection(windows[a], windows[b])
     touching = np.tile(shared[:, 2:] <= shared[:, :2], 2)
@@ -117,9 +113,7 @@ def _one_per_group(boxes: Boxes, group_of: Array, cut: Array) -> Boxes:
     boxes, is_piece = boxes[order], is_piece[order]
     starts = np.flatnonzero(np.diff(group_of[order], prepend=-1))
     stops = np.append(starts[1:], len(boxes))
-    union = np.hstack(
-        [np.minimum.reduceat(boxes.xyxy[:, :2], starts), np.maximum.reduceat(boxes.xyxy[:, 2:], starts)]
-    )
+    union = np.hstack([np.minimum.reduceat(boxes.xyxy[:, :2], starts), np.maximum.reduceat(boxes.xyxy[:, 2:], starts)])
     best, stitched = boxes[starts], is_piece[starts] & (stops - starts > 1)
     best = replace(best, xyxy=np.where(stitched[:, None], union, best.xyxy))
     if boxes.corners is not None and best.corners is not None:

@@ -38,9 +38,7 @@ def as_planned(scene: Scene, plan: TilePlan) -> Scene:
     if plan.scene_wh == scene.size_wh:
         return scene
     if max(math.prod(scene.size_wh), math.prod(plan.scene_wh)) > MAX_DECODED_PIXELS:
-        raise WorkloadError(
-            f"a scene of over {MAX_DECODED_PIXELS:,} pixels cannot be resized; tile it instead"
-        )
+        raise WorkloadError(f"a scene of over {MAX_DECODED_PIXELS:,} pixels cannot be resized; tile it instead")
     return ArrayScene(resized(scene.window((0, 0, *scene.size_wh)), plan.scene_wh))
 
 
@@ -83,9 +81,7 @@ class Detector:
         count = (self._layout and self._layout.class_count) or self._highest_class + 1
         return self.card.class_names or tuple(map(str, range(count)))
 
-    def detect(
-        self, scene: Scene, settings: Settings, on_tiles: Callable[[int], None] | None = None
-    ) -> Found:
+    def detect(self, scene: Scene, settings: Settings, on_tiles: Callable[[int], None] | None = None) -> Found:
         plan = plan_for(self.card, scene.size_wh, settings)
         pixels = as_planned(scene, plan).window
         step = self.card.fixed_batch or 1
@@ -114,16 +110,10 @@ class Detector:
 
         batches = in_parallel(run_batch, range(0, len(plan), step), self.lanes)
         tiles, counts, full = zip(*(item for batch in batches for item in batch), strict=True)
-        boxes = (
-            merge_whole(tiles, plan)
-            if settings.merge == "whole"
-            else merge_paper(tiles, plan, settings.nms_iou)
-        )
+        boxes = merge_whole(tiles, plan) if settings.merge == "whole" else merge_paper(tiles, plan, settings.nms_iou)
         self._highest_class = max(self._highest_class, int(boxes.classes.max(initial=0)))
         if self._highest_class >= len(self.class_names):
             raise WorkloadError(
                 f"{self.card.name}: reports class {self._highest_class}, which its metadata does not name"
             )
-        return Found(
-            boxes.moved(scale_xy=np.divide(scene.size_wh, plan.scene_wh)), plan, sum(counts), sum(full)
-        )
+        return Found(boxes.moved(scale_xy=np.divide(scene.size_wh, plan.scene_wh)), plan, sum(counts), sum(full))

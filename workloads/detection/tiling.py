@@ -34,9 +34,7 @@ def default_overlap_px(tile_wh: Size) -> int:
     return min(64, min(tile_wh) // 4)
 
 
-def plan_tiles(
-    scene_wh: Size, tile_wh: Size, overlap_px: int | None = None, shrink_step_px: int = 0
-) -> TilePlan:
+def plan_tiles(scene_wh: Size, tile_wh: Size, overlap_px: int | None = None, shrink_step_px: int = 0) -> TilePlan:
     """Cover a scene with evenly spread tiles that overlap by at least `overlap_px`.
 
     With `shrink_step_px` (a free-shaped network's stride), `tile_wh` is an upper limit, and the tiles take
@@ -44,18 +42,13 @@ def plan_tiles(
     """
     overlap = default_overlap_px(tile_wh) if overlap_px is None else overlap_px
     if not 0 <= overlap < min(tile_wh):
-        raise WorkloadError(
-            f"the overlap must be at least 0 and less than the tile ({min(tile_wh)} px), not {overlap}"
-        )
+        raise WorkloadError(f"the overlap must be at least 0 and less than the tile ({min(tile_wh)} px), not {overlap}")
     (width, columns), (height, rows) = (
-        _fit_axis(length, tile, overlap, shrink_step_px)
-        for length, tile in zip(scene_wh, tile_wh, strict=True)
+        _fit_axis(length, tile, overlap, shrink_step_px) for length, tile in zip(scene_wh, tile_wh, strict=True)
     )
     if columns * rows > MAX_TILES:
         raise WorkloadError(f"{columns * rows:,} tiles are past the limit of {MAX_TILES:,}; use larger tiles")
-    return TilePlan(
-        scene_wh, (width, height), _spread(scene_wh[0], width, columns), _spread(scene_wh[1], height, rows)
-    )
+    return TilePlan(scene_wh, (width, height), _spread(scene_wh[0], width, columns), _spread(scene_wh[1], height, rows))
 
 
 def plan_paper_split(scene_wh: Size, tile_wh: Size) -> TilePlan:
@@ -64,9 +57,7 @@ def plan_paper_split(scene_wh: Size, tile_wh: Size) -> TilePlan:
         raise WorkloadError(
             f"2×2 tiles of {tile_wh[0]}x{tile_wh[1]} cannot cover {scene_wh[0]}x{scene_wh[1]}; use larger tiles"
         )
-    xs, ys = (
-        _spread(length, tile, 1 + (length > tile)) for length, tile in zip(scene_wh, tile_wh, strict=True)
-    )
+    xs, ys = (_spread(length, tile, 1 + (length > tile)) for length, tile in zip(scene_wh, tile_wh, strict=True))
     return TilePlan(scene_wh, tile_wh, xs, ys)
 
 

@@ -80,9 +80,7 @@ def encoded(rgb: Array, suffix: str) -> bytes:
 
 
 def resized(rgb: Array, size_wh: Size) -> Array:
-    return cv2.resize(
-        rgb, size_wh, interpolation=cv2.INTER_AREA if size_wh[0] < rgb.shape[1] else cv2.INTER_LINEAR
-    )
+    return cv2.resize(rgb, size_wh, interpolation=cv2.INTER_AREA if size_wh[0] < rgb.shape[1] else cv2.INTER_LINEAR)
 
 
 def is_tiff(path: Path) -> bool:

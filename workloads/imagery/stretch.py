@@ -52,9 +52,7 @@ class Stretch:
         for top in range(0, len(pixels), 256):  # in strips, so that no floating-point copy is scene-sized
             strip = pixels[top : top + 256]
             scaled = (strip.astype(np.float32) - low) * (255 / (high - low)) + 0.5
-            result[top : top + 256] = np.where(np.isnan(scaled) | (strip == self.nodata), 0, scaled).clip(
-                0, 255
-            )
+            result[top : top + 256] = np.where(np.isnan(scaled) | (strip == self.nodata), 0, scaled).clip(0, 255)
         return result
 
     def describe(self, bands: Sequence[int], count: int) -> str:

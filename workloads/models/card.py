@@ -49,9 +49,7 @@ class ModelCard:
                 f"{self.name}: needs sides that are multiples of {self.stride_px}, not {width}x{height}"
             )
         if max(size) > MAX_INPUT_SIDE_PX:
-            raise WorkloadError(
-                f"an input of {width}x{height} is past the limit of {MAX_INPUT_SIDE_PX} px a side"
-            )
+            raise WorkloadError(f"an input of {width}x{height} is past the limit of {MAX_INPUT_SIDE_PX} px a side")
         return size
 
     def require_detector(self) -> None:
@@ -87,9 +85,7 @@ def read_card(name: str, model: "onnx.ModelProto", has_weights: bool = True) -> 
     inputs = [value for value in model.graph.input if value.name not in stored]
     dims = [max(dim.dim_value, 0) for dim in inputs[0].type.tensor_type.shape.dim] if inputs else []
     if len(dims) != 4:
-        raise WorkloadError(
-            f"{name}: its first input must be an image batch of four dimensions, not {len(dims)}"
-        )
+        raise WorkloadError(f"{name}: its first input must be an image batch of four dimensions, not {len(dims)}")
     channels_last = dims[3] in (1, 3) and dims[1] not in (1, 3)
     height, width = dims[1:3] if channels_last else dims[2:]
     operators = {node.op_type for node in model.graph.node}
@@ -111,9 +107,7 @@ def read_card(name: str, model: "onnx.ModelProto", has_weights: bool = True) -> 
             fixed_batch=dims[0] or None,
             channels=0 if channels_last else dims[1] or 3,
             stride_px=int(
-                metadata.get(
-                    "stride", 32 if len(model.graph.output[0].type.tensor_type.shape.dim) != 2 else 1
-                )
+                metadata.get("stride", 32 if len(model.graph.output[0].type.tensor_type.shape.dim) != 2 else 1)
             ),
             usual_wh=(int(usual_width), int(usual_height)),
             fit=ours.get("fit", "tile"),

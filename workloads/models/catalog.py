@@ -29,9 +29,7 @@ BUILT_IN = {
     "yolov5s-lite": Architecture("yolov5", 5, "The tiled paper's: one 8× head, six anchors", PAPER_ANCHORS),
     "yolov5s-lite-3": Architecture("yolov5", 5, "The same with three anchors", COCO_ANCHORS[:1]),
     **{f"yolo11{scale}": Architecture("ultralytics", 11, "Stock YOLO11") for scale in "nsmlx"},
-    **{
-        f"yolo11{scale}-p2": Architecture("ultralytics", 11, "With the 4× path and head") for scale in "nsmlx"
-    },
+    **{f"yolo11{scale}-p2": Architecture("ultralytics", 11, "With the 4× path and head") for scale in "nsmlx"},
 }
 
 _ULTRALYTICS = [
@@ -54,10 +52,7 @@ _TIMM = """
 _YOLOV5_SCALES = {"n": (0.33, 0.25), "m": (0.67, 0.75), "l": (1.0, 1.0), "x": (1.33, 1.25)}
 
 REFERENCE = {
-    **{
-        f"yolov5{key}": Architecture("yolov5", 80, "", COCO_ANCHORS, *scale)
-        for key, scale in _YOLOV5_SCALES.items()
-    },
+    **{f"yolov5{key}": Architecture("yolov5", 80, "", COCO_ANCHORS, *scale) for key, scale in _YOLOV5_SCALES.items()},
     **{name: Architecture("ultralytics", 1 if name.endswith("pose") else 80) for name in _ULTRALYTICS},
     **{name: Architecture("timm", 1000) for name in _TIMM.split()},
     "mobilenetv2_200": Architecture("torchvision", 1000, width=2.0),

@@ -11,9 +11,7 @@ import platformdirs
 from workloads.errors import WorkloadError
 
 if not all(importlib.util.find_spec(name) for name in ("torch", "ultralytics", "onnxslim")):
-    raise WorkloadError(
-        'this needs torch and ultralytics: run `pip install ".[train]"` in the orbitbench folder'
-    )
+    raise WorkloadError('this needs torch and ultralytics: run `pip install ".[train]"` in the orbitbench folder')
 
 import torch  # noqa: F401 - first, or ultralytics would limit it to one thread
 

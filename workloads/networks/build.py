@@ -36,9 +36,7 @@ def build(name: str, class_count: int, anchors: Anchors = ()) -> nn.Module:
     elif architecture.builder == "timm":
         import timm.utils
 
-        network = timm.utils.reparameterize_model(
-            timm.create_model(name, num_classes=class_count).eval(), True
-        )
+        network = timm.utils.reparameterize_model(timm.create_model(name, num_classes=class_count).eval(), True)
     else:
         from torchvision import models
 
@@ -51,9 +49,7 @@ def _ultralytics(name: str, class_count: int) -> Any:
     config = tasks.yaml_model_load(f"{name.removesuffix('-p2')}.yaml")
     if name.endswith("-p2"):
         config["head"] = config["head"][:6] + _P2_NECK
-    kind = {"seg": tasks.SegmentationModel, "pose": tasks.PoseModel}.get(
-        name.partition("-")[2], tasks.DetectionModel
-    )
+    kind = {"seg": tasks.SegmentationModel, "pose": tasks.PoseModel}.get(name.partition("-")[2], tasks.DetectionModel)
     network = kind(config, nc=class_count, verbose=False)
     if getattr(network.model[-1], "one2one_cv2", None) is not None:
         network.model[-1].end2end = True  # YOLOv10 and YOLO26 are deployed without NMS

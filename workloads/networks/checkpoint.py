@@ -60,9 +60,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
         ValueError,
     ) as error:
         cause = str(error).strip().partition("\n")[0][:200]
-        raise WorkloadError(
-            f"{path}: not a checkpoint of orbitbench or ultralytics, or damaged: {cause}"
-        ) from None
+        raise WorkloadError(f"{path}: not a checkpoint of orbitbench or ultralytics, or damaged: {cause}") from None
     return Checkpoint(network, card, content["resume"])
 
 

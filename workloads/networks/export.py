@@ -81,9 +81,7 @@ def weight_free_graph(name: str) -> onnx.ModelProto:
         model.metadata_props.add(key=CLASS_WIDTH_KEY, value=str(network.model[-1].cv2[0][0].conv.in_channels))
     weights = {tensor for node in model.graph.node if node.op_type in _WEIGHTED for tensor in node.input}
     for tensor in model.graph.initializer:
-        if tensor.data_type == onnx.TensorProto.FLOAT and (
-            tensor.name in weights or np.prod(tensor.dims) > 24
-        ):
+        if tensor.data_type == onnx.TensorProto.FLOAT and (tensor.name in weights or np.prod(tensor.dims) > 24):
             tensor.ClearField("raw_data")
             tensor.data_location = onnx.TensorProto.EXTERNAL
     model.producer_version = ""

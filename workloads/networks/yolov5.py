@@ -19,9 +19,7 @@ class AnchorHead(nn.Module):
         self.anchor_count, self.class_count = len(anchors[0]), class_count
         convs = [nn.Conv2d(width, self.anchor_count * (class_count + 5), 1) for width in channels]
         for conv, stride in zip(convs, self.strides, strict=True):
-            if (
-                conv.bias is not None
-            ):  # start at about eight objects in 640 px, with the classes equally likely
+            if conv.bias is not None:  # start at about eight objects in 640 px, with the classes equally likely
                 bias = conv.bias.data.view(self.anchor_count, -1)
                 bias[:, 4] += math.log(8 / (640 / stride) ** 2)
                 bias[:, 5:] -= math.log(max(class_count - 1, 0.1))
@@ -65,9 +63,7 @@ class YoloV5(nn.Module):
         pooling.cv1.act = nn.SiLU()  # v6 has it; ultralytics' newer block leaves it out
         self.to32 = nn.Sequential(Conv(c16, c32, 3, 2), C3(c32, c32, n3), pooling, Conv(c32, c16, 1))
         self.up = nn.Upsample(scale_factor=2)
-        self.neck16 = (
-            Conv(c32, c8, 1) if self.lite else nn.Sequential(C3(c32, c16, n3, False), Conv(c16, c8, 1))
-        )
+        self.neck16 = Conv(c32, c8, 1) if self.lite else nn.Sequential(C3(c32, c16, n3, False), Conv(c16, c8, 1))
         self.neck8 = C3(c16, c8, n3, False)
         if not self.lite:
             self.down16, self.out16 = Conv(c8, c8, 3, 2), C3(c16, c16, n3, False)

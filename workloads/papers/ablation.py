@@ -53,11 +53,7 @@ class Difference(BaseModel):
             return "within noise"
         if self.published is None:
             return "higher" if self.measured.value > 0 else "lower"
-        return (
-            "same direction as the paper"
-            if self.measured.value * self.published > 0
-            else "contradicts the paper"
-        )
+        return "same direction as the paper" if self.measured.value * self.published > 0 else "contradicts the paper"
 
 
 class Ablation(BaseModel):

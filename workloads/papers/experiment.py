@@ -64,9 +64,7 @@ class Experiment:
 
     def train(self) -> None:
         """Every planned run. Those that are finished return at once."""
-        self.machinery.call_all(
-            [partial(train, run.model, self.training, run.recipe, run.folder) for run in self.runs]
-        )
+        self.machinery.call_all([partial(train, run.model, self.training, run.recipe, run.folder) for run in self.runs])
 
     def detect(self, run: Run, precision: str, scale: float) -> list[Boxes]:
         detector = self.machinery.open_detector(run.folder / MODEL_FILE, precision, self.training)
@@ -74,9 +72,7 @@ class Experiment:
         found = detect_all(detector, self.test, Settings(confidence=SCORING_CONFIDENCE, scale=scale))
         return [result.boxes for result in found]
 
-    def score(
-        self, name: str, runs: Sequence[Run], scale: float = 1.0, small: Sequence[int] = ()
-    ) -> list[Boxes]:
+    def score(self, name: str, runs: Sequence[Run], scale: float = 1.0, small: Sequence[int] = ()) -> list[Boxes]:
         """Score a variant's seeds at each precision, and in FP32 on the images listed in `small` too.
 
         Returns the first seed's detections.
@@ -105,13 +101,11 @@ class Experiment:
                 deployed=deployed if subset == "all" else {},
                 seeds=[(score.map50, score.map50_95) for score in scores],
                 by_class={
-                    key: np.mean([score.by_class[key] for score in scores], 0).tolist()
-                    for key in scores[0].by_class
+                    key: np.mean([score.by_class[key] for score in scores], 0).tolist() for key in scores[0].by_class
                 },
                 images_seen=first.summary["images_seen"],
                 extra_samples=sum(row["extra_samples"] for row in history),
-                replay_rate=first.recipe.replay_tau
-                and under / (len(history) * first.summary["steps_per_epoch"]),
+                replay_rate=first.recipe.replay_tau and under / (len(history) * first.summary["steps_per_epoch"]),
                 bilateral=first.recipe.enhancement.bilateral,
                 clahe=first.recipe.enhancement.clahe,
             )
@@ -131,9 +125,7 @@ class Experiment:
                     against=against,
                     subset=subset,
                     metric=metric,
-                    measured=_estimate(
-                        getattr(ours, metric).value - getattr(theirs, metric).value, draws[:, k]
-                    ),
+                    measured=_estimate(getattr(ours, metric).value - getattr(theirs, metric).value, draws[:, k]),
                     seed_noise=max((float(np.ptp(np.array(v.seeds)[:, k])) for v in repeated), default=None),
                     published=published[k] if published else None,
                 )
@@ -152,9 +144,7 @@ class Experiment:
             input_wh=self.input_wh,
             scene_wh=self.test.usual_wh,
             objects_per_scene=round(self.test.objects_per_scene, 1),
-            training_minutes=round(
-                sum(row["seconds"] for summary in summaries for row in summary["history"]) / 60, 1
-            ),
+            training_minutes=round(sum(row["seconds"] for summary in summaries for row in summary["history"]) / 60, 1),
             device=summaries[0]["device"],
             variants=list(self.variants.values()),
             differences=self.differences,
@@ -164,9 +154,7 @@ class Experiment:
         return self.folder / "ablation.json"
 
 
-def _scored(
-    test: Dataset, by_seed: Sequence[Sequence[Boxes]]
-) -> tuple[tuple[Estimate, Estimate], list[Scores], Array]:
+def _scored(test: Dataset, by_seed: Sequence[Sequence[Boxes]]) -> tuple[tuple[Estimate, Estimate], list[Scores], Array]:
     scores = [score_coco(test, found) for found in by_seed]
     draws = np.mean([resampled_scores(test, found) for found in by_seed], 0)
     at50, over_all = np.mean([(score.map50, score.map50_95) for score in scores], 0)

@@ -48,15 +48,11 @@ def reproduce(
         experiments[1].folder = out / f"{experiments[0].folder.name}-second"
     tau, note = choose_tau(experiments[0], recipe, budget)
     records = []
-    for experiment, tables in zip(
-        experiments, (published.SPARK_SCORES, published.SPEED_SCORES), strict=False
-    ):
+    for experiment, tables in zip(experiments, (published.SPARK_SCORES, published.SPEED_SCORES), strict=False):
         first = experiment is experiments[0]
         runs = train_variants(experiment, recipe, tau, seeds, budget.larger_scales if first else "")
         notes = _score(experiment, runs, recipe, tables, published.SPARK_SMALL_SCORES if first else {})
-        records.append(
-            experiment.save("space-objects", profile, replace(recipe, replay_tau=tau), [note, *notes])
-        )
+        records.append(experiment.save("space-objects", profile, replace(recipe, replay_tau=tau), [note, *notes]))
     return records
 
 
@@ -85,9 +81,7 @@ def choose_tau(experiment: Experiment, recipe: Recipe, budget: Budget) -> tuple[
         for tau in budget.taus
     }
     experiment.train()
-    scores = {
-        tau: float(np.mean([run.summary["best"]["map50_95"] for run in folds])) for tau, folds in runs.items()
-    }
+    scores = {tau: float(np.mean([run.summary["best"]["map50_95"] for run in folds])) for tau, folds in runs.items()}
     best = max(scores, key=lambda tau: (scores[tau], -abs(tau - 0.4)))
     listed = ", ".join(f"{tau:g}: {score:.3f}" for tau, score in scores.items())
     return best, (
@@ -106,12 +100,9 @@ def train_variants(
             own = replace(own, replay_tau=tau)
         elif extra == "random":
             experiment.train()  # the control matches what replay really added
-            own = replace(
-                own, random_extra=tuple(row["extra_samples"] for row in runs["replay"][0].summary["history"])
-            )
+            own = replace(own, random_extra=tuple(row["extra_samples"] for row in runs["replay"][0].summary["history"]))
         runs[name] = [
-            experiment.plan(name, model, replace(own, seed=seed))
-            for seed in range(seeds if name == "baseline" else 1)
+            experiment.plan(name, model, replace(own, seed=seed)) for seed in range(seeds if name == "baseline" else 1)
         ]
     for scale in larger_scales:
         runs[f"complete-{scale}"] = [
@@ -142,9 +133,7 @@ def _score(
     for name, trained in runs.items():
         detections = experiment.score(name, trained, small=small)
         if name == "complete":
-            _plot_confusion(
-                confusion_matrix(test, detections), test.class_names, experiment.folder / "confusion.png"
-            )
+            _plot_confusion(confusion_matrix(test, detections), test.class_names, experiment.folder / "confusion.png")
 
     def gain(scores: Mapping[str, Pair], name: str, against: str) -> Pair | None:
         if name not in scores or against not in scores:

@@ -13,9 +13,7 @@ from workloads.training.recipe import Recipe
 MODELS = ("yolov5s-lite", "yolov5s", "yolov5s-lite-3")
 
 
-def reproduce(
-    data: Path, out: Path, recipe: Recipe, profile: str, seeds: int, machinery: Machinery
-) -> list[Path]:
+def reproduce(data: Path, out: Path, recipe: Recipe, profile: str, seeds: int, machinery: Machinery) -> list[Path]:
     training, test = load_splits(data)
     notes = []
     if (match_names(DOTA_CLASSES, training.class_names) >= 0).sum() > 2:
@@ -23,8 +21,7 @@ def reproduce(
         notes.append("Only the paper's five DOTA classes were kept.")
     experiment = Experiment(training, test, out / data.resolve().stem, machinery)
     runs = {
-        model: [experiment.plan(model, model, replace(recipe, seed=seed)) for seed in range(seeds)]
-        for model in MODELS
+        model: [experiment.plan(model, model, replace(recipe, seed=seed)) for seed in range(seeds)] for model in MODELS
     }
     experiment.train()
     for model, trained in runs.items():

@@ -38,9 +38,7 @@ def score_intervals(
     if len(dataset.samples) < 2:
         return [None, None]
     resamples = int(np.clip(5e7 / max(sum(map(len, detections)), 1), 100, RESAMPLES))
-    return [
-        interval(column) for column in resampled_scores(dataset, detections, resamples, protocol=protocol).T
-    ]
+    return [interval(column) for column in resampled_scores(dataset, detections, resamples, protocol=protocol).T]
 
 
 def weighted_scores(
@@ -72,9 +70,7 @@ def _coco_curves(dataset: Dataset, detections: Sequence[Boxes]) -> Iterator[Curv
             by_class[match["category_id"]].append(match)
     for matches in by_class.values():
         images = np.array([match["image_id"] - 1 for match in matches])
-        objects = np.bincount(
-            images, [match["gtIgnore"].count(False) for match in matches], len(dataset.samples)
-        )
+        objects = np.bincount(images, [match["gtIgnore"].count(False) for match in matches], len(dataset.samples))
         order = np.argsort(-np.concatenate([match["dtScores"] for match in matches]), kind="stable")
         matched, ignored = (
             np.hstack([np.array(match[key], bool).reshape(10, -1) for match in matches])[:, order]
@@ -89,9 +85,7 @@ def _coco_curves(dataset: Dataset, detections: Sequence[Boxes]) -> Iterator[Curv
 
 
 def _dota_curves(matching: Matching, image_count: int) -> Iterator[Curve]:
-    hit, false = np.array(
-        [matching.outcomes(threshold, matching.ignored) for threshold in THRESHOLDS]
-    ).swapaxes(0, 1)
+    hit, false = np.array([matching.outcomes(threshold, matching.ignored) for threshold in THRESHOLDS]).swapaxes(0, 1)
     for index in np.unique(matching.truth.classes):
         own, counted = matching.found.classes == index, (matching.truth.classes == index) & ~matching.ignored
         objects = np.bincount(matching.true_image[counted], minlength=image_count)
@@ -102,10 +96,7 @@ def _class_precision(curve: Curve, weights: Array, steps: Array) -> Array:
     per_image, image_of, matched, ignored = curve
     objects = weights @ per_image
     # The curve's envelope changes only at hits, so only they are looked at.
-    places = [
-        (np.flatnonzero(hit & ~skip), np.flatnonzero(skip))
-        for hit, skip in zip(matched, ignored, strict=True)
-    ]
+    places = [(np.flatnonzero(hit & ~skip), np.flatnonzero(skip)) for hit, skip in zip(matched, ignored, strict=True)]
     result = np.full((len(weights), 10), np.nan)
     for draw in np.flatnonzero(objects):
         counts = weights[draw, image_of]

@@ -19,9 +19,7 @@ def to_dataset_classes(
     if numbered != unnamed:
         lookup = np.array([int(name) for name in names] if numbered else range(len(names)), np.int64)
         lookup[lookup >= len(dataset.class_names)] = -1
-        notes.append(
-            f"{source if numbered else dataset.name} has no class names, so classes were matched by number."
-        )
+        notes.append(f"{source if numbered else dataset.name} has no class names, so classes were matched by number.")
     if len(names) and (lookup < 0).all():
         raise WorkloadError(
             f"{source}: none of its classes ({_listed(names)}) is in {dataset.path} ({_listed(dataset.class_names)}); "

@@ -42,16 +42,12 @@ def evaluated(dataset: Dataset, detections: Sequence[Boxes], small_px: float = 3
     truth = hotcoco.COCO(
         {
             "images": [{"id": number, "width": 1, "height": 1} for number in range(1, len(numbers) + 1)],
-            "categories": [
-                {"id": index + 1, "name": str(index)} for index in range(len(dataset.class_names))
-            ],
+            "categories": [{"id": index + 1, "name": str(index)} for index in range(len(dataset.class_names))],
             "annotations": labels,
         }
     )
     found, counts = Boxes.joined(detections), [len(boxes) for boxes in detections]
-    table = np.column_stack(
-        [np.repeat(numbers, counts), to_xywh(found.xyxy), found.scores, found.classes + 1]
-    )
+    table = np.column_stack([np.repeat(numbers, counts), to_xywh(found.xyxy), found.scores, found.classes + 1])
     evaluation = hotcoco.COCOeval(truth, truth.load_res(table), "bbox")
     evaluation.params.max_dets = [max(*counts, 1)]
     evaluation.params.area_rng = size_limits_px(small_px)

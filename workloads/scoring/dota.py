@@ -34,9 +34,7 @@ class Matching:
         grow = np.array([0, 0, 1, 1]) * (protocol != "coco")
         true_xyxy, found_xyxy = self.truth.xyxy + grow, self.found.xyxy + grow
         # Scenes are laid side by side, so that one spatial index serves them all.
-        pitch = np.array([1, 0, 1, 0]) * (
-            2 * max(np.abs(np.vstack([true_xyxy, found_xyxy])).max(initial=0), 1) + 1
-        )
+        pitch = np.array([1, 0, 1, 0]) * (2 * max(np.abs(np.vstack([true_xyxy, found_xyxy])).max(initial=0), 1) + 1)
         true_image, found_image = (
             np.repeat(np.arange(len(parts)), [len(p) for p in parts]) for parts in (labels, detections)
         )

@@ -12,9 +12,7 @@ from workloads.progress import progress
 
 def require_images(dataset: Dataset) -> None:
     if missing := [sample.image for sample in dataset.samples if not sample.image.is_file()]:
-        raise WorkloadError(
-            f"{missing[0]}: no such image file ({len(missing)} of the data set's images are missing)"
-        )
+        raise WorkloadError(f"{missing[0]}: no such image file ({len(missing)} of the data set's images are missing)")
 
 
 def detect_all(

@@ -28,9 +28,7 @@ def _one_run(sizes_wh: Array, count: int, rng: np.random.Generator) -> Array:
         anchors = np.vstack([anchors, rng.choice(sizes_wh, p=weights / weights.sum())])
     for _ in range(100):
         nearest = shape_iou(sizes_wh, anchors).argmax(1)
-        moved = np.array(
-            [sizes_wh[nearest == k].mean(0) if k in nearest else anchors[k] for k in range(count)]
-        )
+        moved = np.array([sizes_wh[nearest == k].mean(0) if k in nearest else anchors[k] for k in range(count)])
         if np.allclose(moved, anchors):
             break
         anchors = moved

@@ -56,15 +56,11 @@ class Trainer:
         )
         if recipe.batch % self.ranks:
             raise WorkloadError(f"a batch of {recipe.batch} does not divide among {self.ranks} processes")
-        self.device = torch.device(
-            f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
-        )
+        self.device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
         self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.loss = AnchorLoss(network.head) if isinstance(network, YoloV5) else SplitLoss(network, recipe)
         # The average's memory shrinks with the run, or a short one would end on its early weights.
-        self.ema = ModelEMA(
-            network, tau=2000, decay=1 - 1 / (1 + 0.03 * recipe.epochs * samples.steps_per_epoch)
-        )
+        self.ema = ModelEMA(network, tau=2000, decay=1 - 1 / (1 + 0.03 * recipe.epochs * samples.steps_per_epoch))
         self.replay = Replay(recipe, samples.steps_per_epoch)
         self._forward = nn.parallel.DistributedDataParallel(network) if grouped else network
         trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -78,9 +74,7 @@ class Trainer:
             else torch.optim.AdamW(groups, recipe.learning_rate, (recipe.momentum, 0.999), fused=True)
         )
         native = (
-            torch.cuda.is_bf16_supported(False)
-            if self.device.type == "cuda"
-            else torch.cpu._is_avx512_bf16_supported()
+            torch.cuda.is_bf16_supported(False) if self.device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
         )
         self.precision = "bf16" if native else "fp32"
 
@@ -115,16 +109,12 @@ class Trainer:
             counts = torch.tensor(list(totals.values()), device=self.device)
             torch.distributed.all_reduce(counts)
             totals = Counter(dict(zip(totals, counts.tolist(), strict=True)))
-        return {
-            f"{name}_loss": float(mean) for name, mean in zip(self.loss.names, means, strict=True)
-        } | dict(totals)
+        return {f"{name}_loss": float(mean) for name, mean in zip(self.loss.names, means, strict=True)} | dict(totals)
 
     def step(self, images: Array, labels: Array) -> Array:
         pixels = torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2).float() / 255
         mixed = (
-            torch.autocast(self.device.type, torch.bfloat16)
-            if self.precision == "bf16"
-            else contextlib.nullcontext()
+            torch.autocast(self.device.type, torch.bfloat16) if self.precision == "bf16" else contextlib.nullcontext()
         )
         with mixed:
             outputs = self._forward(pixels)

@@ -44,9 +44,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         if self.size_px < 64 or self.size_px % 32:
-            raise WorkloadError(
-                f"the training size must be a multiple of 32, at least 64, not {self.size_px}"
-            )
+            raise WorkloadError(f"the training size must be a multiple of 32, at least 64, not {self.size_px}")
         if not 0 <= self.fold < self.folds or self.folds < 2:
             raise WorkloadError(f"fold {self.fold} is not one of 0 to {self.folds - 1} (at least two folds)")
 

@@ -38,9 +38,7 @@ MODEL_FILE, SUMMARY_FILE = "model.onnx", "summary.json"
 _CHECK_CONFIDENCE = 0.005  # early networks put thousands of boxes under this, to no effect on the ranking
 
 
-def train(
-    model: str, dataset: Dataset, recipe: Recipe, folder: Path, weights: Path | None = None
-) -> dict[str, Any]:
+def train(model: str, dataset: Dataset, recipe: Recipe, folder: Path, weights: Path | None = None) -> dict[str, Any]:
     """Train, or carry on where a killed run stopped. Returns what `summary.json` holds."""
     if BUILT_IN[model].anchors and (recipe.replay_tau is not None or recipe.class_loss != "bce"):
         raise WorkloadError(f"{model}: replay and Varifocal loss belong to the YOLO11 models")
@@ -91,16 +89,12 @@ def _claim(folder: Path, model: str, dataset: Dataset, recipe: Recipe, weights: 
         digest.update(f"{sample.image.name}{sample.image.stat().st_size}".encode())
         digest.update(sample.boxes.xyxy.tobytes() + sample.boxes.classes.tobytes())
     start = weights and hashlib.sha256(weights.read_bytes()).hexdigest()
-    wanted = json.loads(
-        json.dumps({"model": model, "data": digest.hexdigest(), "weights": start} | asdict(recipe))
-    )
+    wanted = json.loads(json.dumps({"model": model, "data": digest.hexdigest(), "weights": start} | asdict(recipe)))
     record = folder / "run.json"
     if record.exists():
         found = read_json(record)
         if changed := [key for key in wanted if key in found and found[key] != wanted[key]]:
-            raise WorkloadError(
-                f"{folder}: holds a run with another {', '.join(changed)}; choose a new folder"
-            )
+            raise WorkloadError(f"{folder}: holds a run with another {', '.join(changed)}; choose a new folder")
     elif folder.is_file() or (folder.exists() and any(folder.iterdir())):
         raise WorkloadError(f"{folder}: already exists and is not a training run; choose a new folder")
     else:
@@ -122,9 +116,7 @@ def _fit(
         trainer.restore(saved)
         history = saved["history"]
     steps = trainer.samples.steps_per_epoch
-    with progress(
-        f"Training {card.name}", recipe.epochs * steps, len(history) * steps, trainer.rank > 0
-    ) as bar:
+    with progress(f"Training {card.name}", recipe.epochs * steps, len(history) * steps, trainer.rank > 0) as bar:
         while len(history) < recipe.epochs and not _out_of_patience(history, recipe):
             epoch, began = len(history) + 1, time.monotonic()
             row = {"epoch": epoch, **trainer.run_epoch(epoch - 1, bar.advance)}
@@ -143,9 +135,7 @@ def _fit(
     extra = sum(row["extra_samples"] for row in history)
     notes = []
     if recipe.replay_tau is not None and not extra:
-        notes.append(
-            f"Nothing could be replayed: {small_share:.0%} of objects are under {recipe.small_px:g} px."
-        )
+        notes.append(f"Nothing could be replayed: {small_share:.0%} of objects are under {recipe.small_px:g} px.")
     return {
         "model": card.name,
         "trained_on": card.trained_on,
@@ -169,14 +159,10 @@ def _initial_network(card: ModelCard, sizes_wh: Array, seed: int, start: nn.Modu
     if start is not None:
         own = network.state_dict()
         fitting = {
-            key: value
-            for key, value in start.state_dict().items()
-            if key in own and own[key].shape == value.shape
+            key: value for key, value in start.state_dict().items() if key in own and own[key].shape == value.shape
         }
         if len(fitting) < len(own) / 4:
-            raise WorkloadError(
-                f"only {len(fitting)} of the given weights fit {card.name}'s {len(own)} tensors"
-            )
+            raise WorkloadError(f"only {len(fitting)} of the given weights fit {card.name}'s {len(own)} tensors")
         if len(fitting) < len(own):  # a new head needs anchors from the new data
             fitting.pop("head.anchors_px", None)
         network.load_state_dict(fitting, strict=False)
@@ -204,8 +190,4 @@ def _best(history: list[dict[str, float]]) -> dict[str, float]:
 
 
 def _out_of_patience(history: list[dict[str, float]], recipe: Recipe) -> bool:
-    return bool(
-        history
-        and recipe.patience_epochs
-        and len(history) - _best(history)["epoch"] >= recipe.patience_epochs
-    )
+    return bool(history and recipe.patience_epochs and len(history) - _best(history)["epoch"] >= recipe.patience_epochs)

@@ -25,10 +25,7 @@ _LARGE = ("truck", "bus")
 def rebuild_sample(kit: Path, work: Path) -> Path:
     cars, folder = load_dataset(kit), work / "generated+kit-ais"
     classes = np.array(
-        [
-            DOTA_CLASSES.index("large-vehicle" if name in _LARGE else "small-vehicle")
-            for name in cars.class_names
-        ]
+        [DOTA_CLASSES.index("large-vehicle" if name in _LARGE else "small-vehicle") for name in cars.class_names]
     )
     real = (
         (
@@ -39,9 +36,7 @@ def rebuild_sample(kit: Path, work: Path) -> Path:
         for sample in cars.samples
     )
     if not folder.exists():
-        write_dataset(
-            folder, chain(synthetic.generate("overhead", 100, (544, 544), SEED), real), DOTA_CLASSES
-        )
+        write_dataset(folder, chain(synthetic.generate("overhead", 100, (544, 544), SEED), real), DOTA_CLASSES)
     train(
         "yolov5s-lite",
         load_dataset(folder),
@@ -57,10 +52,6 @@ def _stored_in_half(model: onnx.ModelProto) -> onnx.ModelProto:
     for tensor in model.graph.initializer:
         if len(tensor.dims) == 4 and tensor.data_type == onnx.TensorProto.FLOAT:
             name = tensor.name
-            tensor.CopyFrom(
-                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), f"{name}.half")
-            )
-            model.graph.node.insert(
-                0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
-            )
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), f"{name}.half"))
+            model.graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
     return model

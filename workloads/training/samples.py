@@ -54,9 +54,7 @@ class Samples:
         for position, key in enumerate(keys):
             image, boxes = self.sample(key, side_px)
             images.append(image)
-            rows.append(
-                np.column_stack([np.full(len(boxes), position), boxes.classes, to_centres(boxes.xyxy)])
-            )
+            rows.append(np.column_stack([np.full(len(boxes), position), boxes.classes, to_centres(boxes.xyxy)]))
         return np.stack(images), np.concatenate(rows).astype(np.float32)
 
     def sample(self, key: Key, side_px: int) -> tuple[Array, Boxes]:
@@ -83,9 +81,7 @@ class Samples:
             self._orders[epoch] = rng.permutation(np.concatenate([self._labelled, empty]))
         return self._orders[epoch]
 
-    def _view(
-        self, index: int, view_wh: Array, side_px: int, rng: np.random.Generator
-    ) -> tuple[Array, Boxes]:
+    def _view(self, index: int, view_wh: Array, side_px: int, rng: np.random.Generator) -> tuple[Array, Boxes]:
         """A flipped, scaled and shifted window of one image, aimed at one of its objects."""
         recipe, boxes = self._recipe, self._samples[index].boxes
         rgb = self._read(index)
@@ -100,20 +96,14 @@ class Samples:
         aim = to_centres(rng.choice(xyxy))[:2] if len(xyxy) else rng.uniform(0, extent)
         slack = recipe.translate * side_px * rng.uniform(-1, 1, 2)
         spare = view_wh - extent
-        shift = (view_wh * rng.uniform(0.2, 0.8, 2) - aim).clip(
-            np.minimum(spare, 0), np.maximum(spare, 0)
-        ) + slack
+        shift = (view_wh * rng.uniform(0.2, 0.8, 2) - aim).clip(np.minimum(spare, 0), np.maximum(spare, 0)) + slack
         # OpenCV maps pixel centres, which lie half a pixel inside the boxes' coordinates.
         matrix = np.column_stack([np.diag(scale * signs), mirror + shift + (scale * signs - 1) / 2])
         view = cv2.warpAffine(rgb, matrix, view_wh.tolist(), borderValue=(PAD_LEVEL,) * 3)
         if recipe.jitter:
             gains = 1 + recipe.jitter * (rng.uniform(-1, 1) + rng.uniform(-0.25, 0.25, 3))
             view = cv2.transform(view, np.diag(gains))
-        moved = (
-            Boxes(xyxy, boxes.classes, boxes.scores)
-            .moved(shift)
-            .clipped((0, 0, *view_wh), LEAST_VISIBLE_SHARE)
-        )
+        moved = Boxes(xyxy, boxes.classes, boxes.scores).moved(shift).clipped((0, 0, *view_wh), LEAST_VISIBLE_SHARE)
         return view, moved[to_centres(moved.xyxy)[:, 2:].min(1) >= 2]
 
     def _read(self, index: int) -> Array:
