@@ -1,16 +1,20 @@
 """Models made ready to run: a precision, a back end, and the detector around them."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
+from harness.cache import cache_folder
 from harness.inputs import InputError, Size
 from harness.loading import Loaded
-from targets.backends import onnx_runtime
 from targets.backends.runner import Runner, usable_cores
+from targets.backends.tvm_runtime import MOST_SHAPES, Compiled
 from targets.chips.spec import BYTES, choose
+from targets.compiler.build import BuildError
+from targets.errors import TargetError
 from workloads.boxes import Array
 from workloads.detection.plan import Settings, plan_for
 from workloads.models.card import ModelCard
@@ -22,21 +26,42 @@ if TYPE_CHECKING:
 Backend = Literal["auto", "onnxruntime", "tvm"]
 _MOST_LANES = 4  # each holds a tile's activations
 _CALIBRATION_TILES = 32
+# Rough, and only to choose a back end: ONNX Runtime's rate, the share of its time that TVM saves, and TVM's start.
+_MACS_PER_CORE_S, _SAVED_SHARE, _LOAD_S, _COMPILE_S = 4e10, 0.3, 0.15, 5.0
 
 
 def open_runner(
-    model: Loaded,
-    backend: Backend,
-    threads: int | None = None,
-    tiles: Sequence[Size] = (),
-    provider: str | None = None,
+    model: Loaded, backend: Backend, threads: int | None = None, tiles: Sequence[Size] = (), provider: str | None = None, batch: int | None = None
 ) -> Runner:
-    """`tiles` are the inputs to come, which decide how the cores are shared."""
-    threads = usable_cores() if threads is None else threads
+    """`tiles` are the inputs to come, which decide how the cores are shared and whether compiling pays."""
+    threads, batch = usable_cores() if threads is None else threads, batch or model.card.fixed_batch or 1
     if not 1 <= threads <= 1024:
         raise InputError(f"the threads must be 1 to 1024, not {threads}")
-    lanes = 1 if provider else max(1, min(threads, len(tiles) // (2 * (model.card.fixed_batch or 1)), _MOST_LANES))
-    return onnx_runtime.open_runner(model.card.name, runnable(model), threads, lanes, provider)
+    if backend not in get_args(Backend) or (provider and backend == "tvm"):
+        raise InputError(f"the back end is one of {', '.join(get_args(Backend))}, and only onnxruntime has providers")
+    lanes = 1 if provider else max(1, min(threads, len(tiles) // (2 * batch), _MOST_LANES))
+    proto, note = runnable(model), ""
+    if backend != "onnxruntime" and not provider:
+        compiled = Compiled(model.card.name, proto, cache_folder() / "kernels")
+        try:
+            if backend == "tvm" or _compiling_pays(model, compiled, Counter(tiles), batch, threads):
+                compiled.load(tiles[0] if tiles else model.card.input_size(None), batch)
+                return compiled.runner(threads, lanes)
+        except (TargetError, OSError) as error:
+            if backend == "tvm" and isinstance(error, BuildError | OSError):
+                raise
+            note = f"Ran on ONNX Runtime, not TVM: {error}"
+    from targets.backends import onnx_runtime
+
+    return replace(onnx_runtime.open_runner(model.card.name, proto, threads, lanes, provider), note=note)
+
+
+def _compiling_pays(model: Loaded, compiled: Compiled, tiles: Counter[Size], batch: int, threads: int) -> bool:
+    if not 0 < len(tiles) <= MOST_SHAPES:
+        return False
+    macs = sum(model.kernels(size_wh, batch).macs * count / batch for size_wh, count in tiles.items())
+    spare_s = _SAVED_SHARE * macs / (_MACS_PER_CORE_S * threads) - _LOAD_S * len(tiles)
+    return spare_s > 0 and spare_s > sum(_COMPILE_S for size_wh in tiles if not compiled.is_cached(size_wh, batch))
 
 
 def planned_tiles(card: ModelCard, scenes_wh: Sequence[Size], settings: Settings) -> list[Size]:

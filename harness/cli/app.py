@@ -29,6 +29,7 @@ for command in (
     studies.compare,
 ):
     app.command()(command)
+app.command("compile")(execution.compile_kernels)
 app.add_typer(data.app, name="dataset")
 app.add_typer(maintenance.app, name="rebuild")
 

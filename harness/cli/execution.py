@@ -1,7 +1,7 @@
 """measure and compile."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -12,12 +12,14 @@ from harness.cli.options import print_json, show, tell
 
 def measure(
     model: options.Model,
-    backend: options.Backend = "auto",
+    backend: Annotated[Literal["onnxruntime", "tvm"] | None, Option(help="Default: onnxruntime, or on a board tvm.")] = None,
     size: options.Size = None,
     batch: options.Batch = None,
     classes: options.Classes = None,
     threads: options.Threads = None,
     provider: options.Provider = None,
+    board: Annotated[str | None, Option(metavar="HOST:PORT", help="A TVM RPC server, whose CPU is timed.")] = None,
+    target: Annotated[str | None, Option(help="The board's chip.")] = None,
     seconds: Annotated[float, Option(help="How long to time for. At least ten runs are made.")] = 2.0,
     kernels: Annotated[bool, Option("--kernels", help="Also time each kernel.")] = False,
     out: Annotated[Path | None, Option(metavar="TIMINGS.csv", help="Add a row to this table, for `calibrate`.")] = None,
@@ -30,7 +32,7 @@ def measure(
 
     found = harness.measure(
         model, backend=backend, size=size, batch=batch, classes=classes, threads=threads, provider=provider, seconds=seconds,
-        kernels=kernels, out=out,
+        kernels=kernels, out=out, board=board, target=target,
     )  # fmt: skip
     tell(found.notes)
     if as_json:
@@ -49,4 +51,33 @@ def measure(
             )
         ]
         * kernels,
+    )
+
+
+def compile_kernels(
+    model: options.Model,
+    target: options.Target,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the kernels and their manifest go.")],
+    size: options.Size = None,
+    batch: options.Batch = None,
+    classes: options.Classes = None,
+    unit: Annotated[str | None, Option(help="Default: every unit.")] = None,
+    precision: Annotated[str | None, Option(help="Default: every one that has kernels.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Generate TVM kernels for each programmable unit of a chip."""
+    from reports.document import Cell, Table
+    from reports.wording import number
+
+    manifest = harness.compile_kernels(model, target, out, size=size, batch=batch, classes=classes, unit=unit, precision=precision)
+    if as_json:
+        print_json(manifest)
+        return
+    rows = [
+        [u["unit"], u["precision"], u["isa"] or "", Cell(number(u["predicted_ms"]), tag=u["evidence"]), " ".join(u["files"]), u["note"]]
+        for u in manifest["units"]
+    ]
+    show(
+        Table(["Unit", "Precision", "Code", "Predicted (ms)", "Files", ""], rows),
+        f"Wrote {out / 'manifest.json'}. Predictions are for each unit's usual runtime, not timings of these kernels.",
     )

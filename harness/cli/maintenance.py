@@ -20,6 +20,14 @@ def chips() -> None:
 
 
 @app.command()
+def loops() -> None:
+    """Store the CPUs' rates from their compiled inner loops, through llvm-mca. Refit the chips afterwards."""
+    from harness.compilation import refresh_loop_rates
+
+    show(*map(str, refresh_loop_rates()))
+
+
+@app.command()
 def graphs(
     names: Annotated[list[str] | None, Argument(help="Default: all. The classifiers need timm.")] = None,
 ) -> None:

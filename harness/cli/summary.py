@@ -42,8 +42,7 @@ def summary(prediction: Prediction, every_layer: bool) -> Iterator[Block | str]:
         yield f"Scene    bound by {scene.binds}; the network alone takes {number(scene.network_ms)} ms"
         spans = scene.timeline()
         bars = [
-            _bar([span for span in spans if span.stage == stage.name], prediction.latency_ms)
-            for stage in scene.stages
+            _bar([span for span in spans if span.stage == stage.name], prediction.latency_ms) for stage in scene.stages
         ]
         rows = [
             [s.name, s.unit, Cell(number(s.busy_ms), tag=s.evidence.basis), bar]

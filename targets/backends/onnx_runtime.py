@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +36,11 @@ def open_runner(name: str, model: onnx.ModelProto, threads: int, lanes: int = 1,
             raise TargetError(f"{name}: cannot run on an input of {list(batch.shape)}: {_brief(error)}") from None
         return outputs
 
-    return Runner(run, "onnxruntime", onnxruntime.__version__, session.get_providers()[0], threads, lanes)
+    profile = partial(_kernel_times, name, model, threads, provider)
+    return Runner(run, profile, "onnxruntime", onnxruntime.__version__, session.get_providers()[0], threads, lanes)
 
 
-def kernel_times(
-    name: str, model: onnx.ModelProto, batch: Array, threads: int, provider: str | None = None
-) -> KernelTimes:
+def _kernel_times(name: str, model: onnx.ModelProto, threads: int, provider: str | None, batch: Array) -> KernelTimes:
     """Medians of five profiled runs, after ONNX Runtime's own fusion."""
     with tempfile.TemporaryDirectory() as folder:
         session = _session(name, model, threads, provider, Path(folder))

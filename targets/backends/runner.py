@@ -12,6 +12,7 @@ KernelTimes = list[tuple[str, str, float]]  # name, operators, milliseconds
 @dataclass(frozen=True)
 class Runner:
     run: Callable[[Array], Sequence[Array]]  # float32 NCHW → the graph's outputs
+    kernel_times: Callable[[Array], KernelTimes]
     backend: str
     version: str
     device: str

@@ -66,6 +66,7 @@ class Unit(_Table):
     cores: PositiveInt = 1  # that share one kernel: SMs, CPU cores or vector contexts
     engines: PositiveInt = 1  # separate copies, each running its own model instance
     macs_per_cycle: dict[Precision, Positive] = Field(min_length=1)  # per core; the first is the usual precision
+    loop_macs_per_cycle: dict[Precision, Positive] = {}  # what a compiled inner loop reaches; replaces the peak
     vector_bytes_per_cycle: Positive  # per core
     channel_align: PositiveInt  # channels are padded to a multiple of this
     cache_kib: Positive  # the last cache or SRAM before DRAM

@@ -83,7 +83,7 @@ class Engine:
 
     @property
     def macs_per_ms(self) -> float:
-        return self.unit.macs_per_cycle[self.precision] * self.cycles_per_ms
+        return (self.unit.macs_per_cycle | self.unit.loop_macs_per_cycle)[self.precision] * self.cycles_per_ms
 
     @property
     def dram_bytes_per_ms(self) -> float:

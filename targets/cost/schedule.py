@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 
-
 class Step(NamedTuple):
     stage: str
     resource: str  # empty for a wait that holds no hardware
@@ -27,7 +26,9 @@ class Schedule:
     spans: tuple[Span, ...]  # of the first rounds
 
 
-def schedule(steps: Sequence[Step], batches: int, instances: int, servers: Mapping[str, int], rounds: int = 8) -> Schedule:
+def schedule(
+    steps: Sequence[Step], batches: int, instances: int, servers: Mapping[str, int], rounds: int = 8
+) -> Schedule:
     """Each resource serves in order of arrival. A step also waits for its turn on the DRAM.
 
     After eight `rounds` the pipeline repeats itself, so later ones are counted and not simulated.

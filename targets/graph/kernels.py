@@ -111,7 +111,11 @@ class KernelList:
 
 @lru_cache(maxsize=256)
 def kernels_of(network: Network, size_wh: tuple[int, int], batch: int = 1) -> KernelList:
-    """A graph exported for one batch size is priced as if exported for `batch`."""
+    return traced_kernels(network, size_wh, batch)[0]
+
+
+def traced_kernels(network: Network, size_wh: tuple[int, int], batch: int) -> tuple[KernelList, dict[str, Value]]:
+    """With every tensor's shape. A graph exported for one batch size is taken as if exported for `batch`."""
     if not 1 <= batch <= MAX_BATCH:
         raise TargetError(f"the batch must be 1 to {MAX_BATCH}, not {batch}")
     own_batch, second, _, last = network.image_dims
@@ -126,7 +130,9 @@ def kernels_of(network: Network, size_wh: tuple[int, int], batch: int = 1) -> Ke
     kernels, results = _fuse(network, values)
     if not kernels:
         raise TargetError(f"{network.name}: the graph computes nothing from its input")
-    return KernelList(network.name, size_wh, batch, tuple(kernels), network.image, batch * math.prod(dims), results)
+    return KernelList(
+        network.name, size_wh, batch, tuple(kernels), network.image, batch * math.prod(dims), results
+    ), values
 
 
 def _rebatched(value: Value, old: int, new: int) -> Value:

@@ -1,4 +1,4 @@
-"""An ONNX graph read once into plain Python, ready to be traced at any size. Weights are never loaded."""
+"""An ONNX graph read once into plain Python, ready to be traced at any size."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -56,7 +56,8 @@ def is_quantised(model: onnx.ModelProto) -> bool:
     return any(node.op_type in QUANTISED or node.op_type == "DequantizeLinear" for node in model.graph.node)
 
 
-def read_network(name: str, model: onnx.ModelProto) -> Network:
+def read_network(name: str, model: onnx.ModelProto, weights: bool = False) -> Network:
+    """With `weights`, every constant's value is kept, as compiling needs."""
     if model.functions:
         from onnx import inliner
 
@@ -89,7 +90,7 @@ def read_network(name: str, model: onnx.ModelProto) -> Network:
         if not is_constant:
             variable.update(node.outputs[:1] if op in VIEWS else node.outputs)
         nodes.append(node)
-    needed: set[str] = set()
+    needed = {name for node in nodes for name in node.inputs if weights and name and name not in variable}
     for node in reversed(nodes):
         needed.update(node.inputs[SHAPE_INPUTS.get(node.op, slice(0))])
         if node.is_constant and node.op not in ("Shape", "Size") and not needed.isdisjoint(node.outputs):

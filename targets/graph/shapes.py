@@ -29,7 +29,16 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Div": lambda _, a, b: (a / b).astype(a.dtype),
     "Cast": lambda given, a: a.astype(helper.tensor_dtype_to_np_dtype(given["to"])),
     "Concat": lambda given, *parts: np.concatenate(parts, given["axis"]),
+    "ConstantOfShape": lambda given, shape: np.full(
+        shape, numpy_helper.to_array(given["value"])[0] if given else np.float32(0)
+    ),
     "Equal": lambda _, a, b: a == b,
+    "Expand": lambda _, a, shape: np.broadcast_to(a, np.broadcast_shapes(a.shape, tuple(shape))),
+    "Range": lambda _, start, stop, step: np.arange(start, stop, step, start.dtype),
+    "Reshape": lambda given, a, shape: a.reshape(
+        [size or (0 if given.get("allowzero") else a.shape[axis]) for axis, size in enumerate(shape)]
+    ),
+    "Transpose": lambda given, a: a.transpose(given.get("perm")),
     "Gather": lambda given, a, index: np.take(a, index, given.get("axis", 0)),
     "Identity": lambda _, a: a,
     "Unsqueeze": lambda given, a, axes=None: np.expand_dims(a, tuple(given.get("axes", axes))),

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import rasterio
+import rasterio.transform
 import rasterio.warp
 from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
@@ -71,7 +72,7 @@ def to_lon_lat(path: Path, points_xy: Array) -> Array | None:
     with open_tiff(path) as raster:
         if raster.crs is None or not (raster.crs.is_geographic or raster.crs.is_projected):
             return None
-        x, y = raster.transform * tuple(points_xy.reshape(-1, 2).T)
+        x, y = rasterio.transform.xy(raster.transform, *points_xy.reshape(-1, 2).T[::-1], offset="ul")
         return np.array(rasterio.warp.transform(raster.crs, "EPSG:4326", x, y)).T.reshape(points_xy.shape)
 
 

@@ -28,6 +28,7 @@ class ModelCard:
     fixed_batch: int | None = None
     channels: int = 3
     stride_px: int = 32
+    states_stride: bool = True  # otherwise it is a guess, and any size may be tried
     usual_wh: Size = (640, 640)
     fit: Fit = "tile"
     enhancement: Enhancement = field(default_factory=Enhancement)
@@ -44,7 +45,7 @@ class ModelCard:
                 f"{self.name}: its input is fixed at {self.fixed_wh[0]}x{self.fixed_wh[1]}, not {width}x{height}; "
                 "export it with free dimensions to choose a size"
             )
-        if not self.fixed_wh and (width % self.stride_px or height % self.stride_px):
+        if self.states_stride and not self.fixed_wh and (width % self.stride_px or height % self.stride_px):
             raise WorkloadError(
                 f"{self.name}: needs sides that are multiples of {self.stride_px}, not {width}x{height}"
             )
@@ -109,6 +110,7 @@ def read_card(name: str, model: "onnx.ModelProto", has_weights: bool = True) -> 
             stride_px=int(
                 metadata.get("stride", 32 if len(model.graph.output[0].type.tensor_type.shape.dim) != 2 else 1)
             ),
+            states_stride="stride" in metadata,
             usual_wh=(int(usual_width), int(usual_height)),
             fit=ours.get("fit", "tile"),
             enhancement=Enhancement(**ours.get("enhancement", {})),

@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+import harness
+
+BUDGET = """
+def test_budget(orbit_predict):
+    orbit_predict("{model}", scene=2000).assert_within(latency_ms={limit})
+"""
+
+
+def test_a_budget_is_checked_on_each_chosen_chip(pytester):
+    pytester.makepyfile(BUDGET.format(model="yolo11n", limit=90))
+    result = pytester.runpytest_subprocess("--orbit-target", "rtx-4090,xavier-nx", "--orbit-target", "sa8155p", "--benchmark-json", "b.json")
+    result.assert_outcomes(passed=1, failed=2)
+    result.stdout.fnmatch_lines(["*predicted, not timed*", "*test_budget?rtx-4090? (predicted)*"])
+    first = json.loads((pytester.path / "b.json").read_bytes())["benchmarks"][0]
+    assert first["stats"]["median"] == pytest.approx(harness.simulate("yolo11n", "rtx-4090", scene=2000).latency_ms / 1e3)
+    assert [c.target for c in harness.report(pytester.path / "b.json", out=None).candidates] == ["rtx-4090", "xavier-nx", "sa8155p"]
+
+
+def test_saved_benchmarks_catch_a_regression(pytester):
+    options = ("--orbit-target", "a1000", "-p", "no:cacheprovider")
+    pytester.makepyfile(BUDGET.format(model="yolo11n", limit=9000))
+    pytester.runpytest_subprocess(*options, "--benchmark-save", "old").assert_outcomes(passed=1)
+    pytester.makepyfile(BUDGET.format(model="yolo11m", limit=90000))
+    result = pytester.runpytest_subprocess(*options, "--benchmark-compare", "--benchmark-compare-fail", "median:5%")
+    assert result.ret != 0
+    assert "Performance has regressed" in str(result.stderr) + str(result.stdout)
+
+
+def test_measured_figures_unknown_figures_and_own_chips(pytester):
+    pytester.makepyfile("""
+        import pytest
+
+        def test_measured(orbit_measure):
+            orbit_measure("yolov5n", size=64, seconds=0).assert_within(latency_ms=1e6)
+
+        @pytest.mark.parametrize("orbit_target", ["sa8155p"])
+        def test_unknown(orbit_predict):
+            with pytest.raises(AssertionError, match="power_w is not known"):
+                orbit_predict("yolo11n").assert_within(power_w=1000)
+
+        def test_plain(benchmark):
+            benchmark.pedantic(int)
+    """)
+    pytester.runpytest_subprocess("--benchmark-json", "b.json").assert_outcomes(passed=3)
+    results = harness.report(pytester.path / "b.json", out=pytester.path / "out")
+    assert [candidate.latency_ms.grade == "measured" for candidate in results.candidates] == [True, False, True]
