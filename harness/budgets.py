@@ -31,7 +31,8 @@ class Result:
         verdict, latency = judge(self.candidate, Budget(**limits)), self.candidate.latency_ms
         if verdict and verdict.outcome != "pass":
             raise AssertionError(
-                f"{verdict.outcome}: {describe(self.candidate)}, {ranged(latency, unit='ms')}, {latency.grade}; {binding(verdict)}"
+                f"{verdict.outcome}: {describe(self.candidate)}, {ranged(latency, unit='ms')}, "
+                f"{latency.grade}; {binding(verdict)}"
             )
 
 

@@ -56,7 +56,7 @@ def calibrate(
         chip, outcomes = calibrate_host(afresh=True)
     else:
         raise InputError(f"{target}: needs a table of timings; only `host` can time itself")
-    if name := name or (out and Path(out).stem):
+    if name := name or (Path(out).stem if out else None):
         chip = chip.model_copy(update={"name": name, "title": f"{name}, fitted from {chip.title or chip.name}"})
     if out:
         write_file(Path(out), chip_text(chip))
@@ -64,7 +64,9 @@ def calibrate(
 
 
 def validate(targets: Sequence[Source] = (), timings: Source | None = None) -> list[checking.Validation]:
-    """Held-out error: of the built-in chips on the published timings, of `host` on fresh runs, or of one chip on a table."""
+    """Held-out error: of the built-in chips on the published timings, of `host` on fresh runs, or of one chip on a
+    table.
+    """
     if timings is not None:
         if len(targets) != 1:
             raise InputError("a table of timings needs one target, the chip that they are of")

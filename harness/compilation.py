@@ -42,8 +42,17 @@ def compile_kernels(
     folder.mkdir(parents=True, exist_ok=True)
     # Nothing in `out` changes until every unit has compiled.
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch, ThreadPoolExecutor(usable_cores()) as pool:
-        units = list(pool.map(lambda inference: bundle(inference, proto, Path(scratch), loaded.card.has_weights), inferences))
-        manifest = {"format": 1, "model": loaded.card.name, "target": chip.name, "size": kernels.size_wh, "batch": kernels.batch, "units": units}
+        units = list(
+            pool.map(lambda inference: bundle(inference, proto, Path(scratch), loaded.card.has_weights), inferences)
+        )
+        manifest = {
+            "format": 1,
+            "model": loaded.card.name,
+            "target": chip.name,
+            "size": kernels.size_wh,
+            "batch": kernels.batch,
+            "units": units,
+        }
         write_json(Path(scratch) / MANIFEST, manifest)
         for path in Path(scratch).iterdir():
             path.replace(folder / path.name)

@@ -80,7 +80,8 @@ def run_notes(model: Loaded, runner: Runner, found: Sequence[Found]) -> list[str
     notes = [runner.note] if runner.note else []
     if full := sum(result.full_tiles for result in found):
         notes.append(
-            f"{model.card.name} selects a fixed number of boxes, and {full} tiles filled it, so objects may be missing; "
+            f"{model.card.name} selects a fixed number of boxes, and {full} tiles filled "
+            f"it, so objects may be missing; "
             "use smaller tiles, or export it without NMS."
         )
     return notes

@@ -31,7 +31,12 @@ _MACS_PER_CORE_S, _SAVED_SHARE, _LOAD_S, _COMPILE_S = 4e10, 0.3, 0.15, 5.0
 
 
 def open_runner(
-    model: Loaded, backend: Backend, threads: int | None = None, tiles: Sequence[Size] = (), provider: str | None = None, batch: int | None = None
+    model: Loaded,
+    backend: Backend,
+    threads: int | None = None,
+    tiles: Sequence[Size] = (),
+    provider: str | None = None,
+    batch: int | None = None,
 ) -> Runner:
     """`tiles` are the inputs to come, which decide how the cores are shared and whether compiling pays."""
     threads, batch = usable_cores() if threads is None else threads, batch or model.card.fixed_batch or 1
@@ -117,6 +122,6 @@ def _calibration_batches(
         with open_scene(sample.image, bands) as scene:
             plan = plan_for(card, scene.size_wh, settings)
             boxes = sample.boxes.moved(scale_xy=np.divide(plan.scene_wh, scene.size_wh))
-            windows = sorted(plan.windows, key=lambda window: -len(boxes.clipped(window)))  # noqa: B023 - used at once
+            windows = sorted(plan.windows, key=lambda window: -len(boxes.clipped(window)))
             for window in windows[: _CALIBRATION_TILES // len(chosen)]:
                 yield to_tensor([as_planned(scene, plan).window(window)], card, plan.tile_wh)

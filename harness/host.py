@@ -1,8 +1,10 @@
 """`host`: this machine, fitted to real runs of networks that are not the built-in detectors."""
 
+import platform
 import sys
 import time
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from statistics import median
 from typing import TYPE_CHECKING
@@ -81,20 +83,17 @@ def time_networks(runs: Runs, budget_s: float) -> list[Timing]:
     samples: dict[tuple[str, int, int], list[float]] = {}
     for turn in range(_ROUNDS):
         for name, sizes in runs.items():
-            first_round_ends = budget_s / 2
-            if time.monotonic() - began > (budget_s if turn else first_round_ends) or (
+            if time.monotonic() - began > (budget_s if turn else budget_s / 2) or (
                 turn and (name, *sizes[0]) not in samples
             ):
                 continue
             model = model_of(name)
             run = open_runner(model, "onnxruntime").run
             for size_wh in sizes:
-                batch = seeded_batch(model.card, size_wh, 1)
-                first_ms = [once_ms(lambda: run(batch)) for _ in range(2)][-1]  # noqa: B023 - called at once
-                repeats = min(8, 1 + int(60 / first_ms))
-                samples.setdefault((name, *size_wh), []).append(
-                    median(once_ms(lambda: run(batch)) for _ in range(repeats))
-                )  # noqa: B023
+                call = partial(run, seeded_batch(model.card, size_wh, 1))
+                call()
+                repeats = min(8, 1 + int(60 / once_ms(call)))
+                samples.setdefault((name, *size_wh), []).append(median(once_ms(call) for _ in range(repeats)))
     return [
         Timing(model=name, width=width, height=height, batch=1, precision="fp32", latency_ms=median(ms))
         for (name, width, height), ms in samples.items()
@@ -115,6 +114,4 @@ def _fitted_timings(afresh: bool) -> list[Timing]:
 
 
 def _machine() -> tuple[object, ...]:
-    import platform
-
-    return platform.node(), cpu_name(), usable_cores(), version("onnx")
+    return platform.node(), cpu_name(), usable_cores(), version("onnxruntime")

@@ -108,12 +108,28 @@ def measure(
             threads=ready.threads if on_cpu else None,
         )
         write_file(Path(out), with_row(Path(out), row))
-    notes = [ready.note] * bool(ready.note) + ["It has no trained weights, so seeded ones were used."] * (not card.has_weights)
+    notes = [ready.note] * bool(ready.note) + ["It has no trained weights, so seeded ones were used."] * (
+        not card.has_weights
+    )
     return Measurement(
-        card.name, size_wh, batch, loaded.precision, median_ms, p90_ms, p99_ms, min_ms, load_ms, timed.first_call_ms,
-        timed.warm_up_runs, ready.backend, ready.threads, ready.environment, notes, ready.kernel_times() if kernels else [],
+        card.name,
+        size_wh,
+        batch,
+        loaded.precision,
+        median_ms,
+        p90_ms,
+        p99_ms,
+        min_ms,
+        load_ms,
+        timed.first_call_ms,
+        timed.warm_up_runs,
+        ready.backend,
+        ready.threads,
+        ready.environment,
+        notes,
+        ready.kernel_times() if kernels else [],
         timed.samples_ms,
-    )  # fmt: skip
+    )
 
 
 def _here(model: Loaded, images: Array, threads: int | None, backend: Backend, provider: str | None) -> _Ready:
@@ -121,7 +137,9 @@ def _here(model: Loaded, images: Array, threads: int | None, backend: Backend, p
     environment = {"device": runner.device, runner.backend: runner.version, "cpu": cpu_name()}
     environment |= {"system": platform.platform(), "python": platform.python_version()}
     timing = partial(time_calls, partial(runner.run, images))
-    return _Ready(timing, partial(runner.kernel_times, images), runner.backend, runner.threads, environment, runner.note)
+    return _Ready(
+        timing, partial(runner.kernel_times, images), runner.backend, runner.threads, environment, runner.note
+    )
 
 
 def _on_board(model: Loaded, images: Array, threads: int | None, address: str, target: str) -> _Ready:

@@ -58,7 +58,9 @@ class Prediction:
     def as_json(self) -> dict[str, Any]:
         inference, engine, kernels = self.inference, self.inference.engine, self.inference.kernels
         capacity_mb = engine.chip.memory_mb
-        result = {name: value for name, value in vars(self).items() if isinstance(value, float | int | str | tuple)} | {
+        result: dict[str, Any] = {
+            name: value for name, value in vars(self).items() if isinstance(value, float | int | str | tuple)
+        } | {
             "energy_mj": self.energy_mj,
             "energy_evidence": self.energy_mj and "datasheet",
             "model": kernels.name,

@@ -16,7 +16,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="append",
         default=[],
         metavar="CHIP",
-        help="A chip for orbit_predict: a built-in name, host or a chip file. Repeat, or use commas. Default: the six built in.",
+        help="A chip for orbit_predict: a built-in name, host or a chip file. Repeat, or use "
+        "commas. Default: the six built in.",
     )
 
 

@@ -37,7 +37,7 @@ def compare(old: Results, new: Results, tolerance: float = 0.05, map_tolerance: 
 def _by_identity(results: Results) -> dict[tuple[object, ...], Candidate]:
     """Batch and instances are results of the search, so they are no part of a candidate's identity."""
     seen: Counter[tuple[object, ...]] = Counter()
-    found = {}
+    found: dict[tuple[object, ...], Candidate] = {}
     for c in results.candidates:
         key = (
             c.workload,
@@ -64,8 +64,8 @@ def _differences(
         is_score = name.startswith("map")
         a, b = (getattr(c.accuracy if is_score else c, name, None) for c in (was, now))
         if (a and (a.value, a.grade)) != (b and (b.value, b.grade)):
-            worse = bool(a) and (
-                not b or (a.value - b.value > map_tolerance if is_score else b.value > a.value * (1 + tolerance))
+            worse = a is not None and (
+                b is None or (a.value - b.value > map_tolerance if is_score else b.value > a.value * (1 + tolerance))
             )
             yield name, _text(a), _text(b), worse
     old, new = (c.verdict and c.verdict.outcome for c in (was, now))

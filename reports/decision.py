@@ -23,8 +23,8 @@ def judge(candidate: Candidate, budget: Budget, scene_interval_ms: float | None 
         "memory_mb": (candidate.memory_mb, budget.memory_mb),
     }
     floors = {
-        "map50": (accuracy and accuracy.map50, budget.map50),
-        "map50_95": (accuracy and accuracy.map50_95, budget.map50_95),
+        "map50": (accuracy.map50 if accuracy else None, budget.map50),
+        "map50_95": (accuracy.map50_95 if accuracy else None, budget.map50_95),
     }
     checks = [
         _check(name, figure, limit, sign)
@@ -48,7 +48,7 @@ def _check(name: str, figure: Figure | None, limit: float, sign: int) -> Check:
 
 def mark_fronts(candidates: Iterable[Candidate]) -> None:
     """By latency and mAP50, among candidates of one workload that were scored on one data set."""
-    groups = defaultdict(list)
+    groups: dict[tuple[object, str | None], list[Candidate]] = defaultdict(list)
     for candidate in candidates:
         if candidate.accuracy:
             axis = (candidate.workload, candidate.accuracy.dataset, candidate.accuracy.protocol)

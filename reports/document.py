@@ -36,11 +36,11 @@ class Text:
 @dataclass(frozen=True)
 class Table:
     headers: Sequence[str]
-    rows: Sequence[Sequence[Cell | str]]
+    rows: Sequence[Sequence[object]]  # cells, or plain text
     folded_as: str = ""  # a long table opens on request, under this title
 
     def cells(self) -> Iterator[list[Cell]]:
-        return ([Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in self.rows)
+        return ([cell if isinstance(cell, Cell) else Cell(str(cell)) for cell in row] for row in self.rows)
 
 
 @dataclass(frozen=True)

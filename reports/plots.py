@@ -21,7 +21,7 @@ Draw = Callable[[Axes], None]
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#555555", "#8c6d31")
 _BOUNDS = dict(zip(("compute", "memory", "launch", "fallback"), _COLOURS, strict=False))
 _MARKERS = "os^DvPX*<>hp"
-_STYLE = {
+_STYLE: Any = {
     "text.parse_math": False,  # names are text
     "svg.fonttype": "none",
     "svg.hashsalt": "orbitbench",
@@ -50,6 +50,12 @@ def as_svg(draw: Draw, inches: tuple[float, float] = (7.2, 4.2)) -> bytes:
     return buffer.getvalue()
 
 
+def _ranges(
+    draw: Callable[..., object], places: Sequence[float], spans: Sequence[tuple[float, float]], colours: Sequence[str]
+) -> None:
+    draw(places, *np.transpose(spans), colours, lw=0.9, alpha=0.55)
+
+
 def trade_off(workload: Workload, candidates: Sequence[Candidate], axes: Axes) -> None:
     """Accuracy against latency. The candidates share one data set."""
     colours, markers = (
@@ -65,15 +71,9 @@ def trade_off(workload: Workload, candidates: Sequence[Candidate], axes: Axes) -
         axes.plot(*np.transpose(points), marker, color=colour, markersize=4.5, alpha=0.8, rasterized=crowded)
     marked = [c for c in candidates if c.on_chip_front or len(candidates) <= 40]
     shades = [colours[c.target] for c in marked]
-    axes.hlines(
-        [map50_of(c) for c in marked],
-        *np.transpose([c.latency_ms.span for c in marked]),
-        shades,
-        lw=0.8,
-        alpha=0.5,
-    )
+    _ranges(axes.hlines, [map50_of(c) for c in marked], [c.latency_ms.span for c in marked], shades)
     scores = [c.accuracy.map50.span for c in marked if c.accuracy]
-    axes.vlines([c.latency_ms.value for c in marked], *np.transpose(scores), shades, lw=0.8, alpha=0.5)
+    _ranges(axes.vlines, [c.latency_ms.value for c in marked], scores, shades)
     front = sorted((c.latency_ms.value, map50_of(c)) for c in candidates if c.on_front)
     (line,) = axes.plot(
         *np.transpose(front),
@@ -102,7 +102,7 @@ def latencies(workload: Workload, candidates: Sequence[Candidate], axes: Axes) -
     shown = [(row, c) for row, model in enumerate(models) for c in choice_by_target(by_model[model])]
     rows = [row + 0.7 * ((list(colours).index(c.target) + 0.5) / len(colours) - 0.5) for row, c in shown]
     shades = [colours[c.target] for _, c in shown]
-    axes.hlines(rows, *np.transpose([c.latency_ms.span for _, c in shown]), shades, lw=1, alpha=0.6)
+    _ranges(axes.hlines, rows, [c.latency_ms.span for _, c in shown], shades)
     axes.scatter([c.latency_ms.value for _, c in shown], rows, 16, shades)
     axes.set_yticks(range(len(models)), [_short(model) for model in models])
     axes.set(ylim=(len(models) - 0.5, -0.5), ylabel="Accuracy not measured")
@@ -201,7 +201,7 @@ def _legend(axes: Axes, handles: dict[str, Any]) -> None:
 
 
 def _latency_axis(axes: Axes, workload: Workload) -> None:
-    for limit_ms in filter(None, (workload.budget.latency_ms, workload.orbit and workload.orbit.scene_interval_ms)):
+    for limit_ms in filter(None, (workload.budget.latency_ms, workload.scene_interval_ms)):
         axes.axvline(limit_ms, color="grey", linestyle="--", lw=1)
     axes.set_xlabel("Latency (ms), with 90% intervals")
     _logarithmic(axes, "x")

@@ -118,6 +118,10 @@ class Workload(Record):
     orbit: Orbit | None = None
     baseline: str = ""  # the model that the others' gains are counted from
 
+    @property
+    def scene_interval_ms(self) -> float | None:
+        return self.orbit.scene_interval_ms if self.orbit else None
+
 
 class Layer(Record):
     name: str

@@ -6,7 +6,21 @@ from collections.abc import Sequence
 
 from reports.record import Candidate, Figure
 
-_PLAIN = ("workload", "model", "target", "unit", "precision", "power_mode", "tiles", "batch", "instances", "network_ms", "binds", "on_front", "on_chip_front")  # fmt: skip
+_PLAIN = (
+    "workload",
+    "model",
+    "target",
+    "unit",
+    "precision",
+    "power_mode",
+    "tiles",
+    "batch",
+    "instances",
+    "network_ms",
+    "binds",
+    "on_front",
+    "on_chip_front",
+)
 _COSTS = ("latency_ms", "energy_mj", "power_w", "memory_mb", "energy_wh_per_orbit")
 
 

@@ -16,7 +16,9 @@ class Graph:
     def constant(self, value):
         array = np.asarray(value)
         name = f"c{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(array.astype(np.float32) if array.dtype == float else array, name))
+        self.constants.append(
+            numpy_helper.from_array(array.astype(np.float32) if array.dtype == float else array, name)
+        )
         return name
 
     def __call__(self, op, *inputs, outputs=1, **attributes):
@@ -68,7 +70,15 @@ def small_detector():
     residual = g("Add", right, g.silu(g.conv(g("Relu", g.conv(right, 32, 24)), 24, 32)))
     low = g.silu(g.conv(g("Concat", left, right, residual, axis=1), 96, 40, strides=[2, 2]))
     pooled = g("MaxPool", g.silu(g.conv(low, 40, 40, group=40)), kernel_shape=[5, 5], pads=[2] * 4)
-    up = g("Resize", pooled, "", [1.0, 1.0, 2.0, 2.0], mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    up = g(
+        "Resize",
+        pooled,
+        "",
+        [1.0, 1.0, 2.0, 2.0],
+        mode="nearest",
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor",
+    )
     head = g("Reshape", g.conv(g("Concat", up, stem, axis=1), 72, 21, (1, 1)), [0, 21, -1])
     boxes, scores = g("Split", head, [16, 5], axis=1, outputs=2)
     return g.model(g("Concat", g("Softmax", boxes, axis=1), g("Sigmoid", scores), axis=1), head)

@@ -126,9 +126,19 @@ def evaluate(
     if detections and settings != harness.Settings():
         raise InputError("tiling options apply to a model, not to saved detections")
     found = harness.evaluate(
-        dataset, model, settings, detections=detections, protocol=protocol, precision=precision, calibration=calibration,
-        rename=options.pairs(rename, "--rename"), small_px=small_px, backend=backend, bands=band_numbers(bands), provider=provider,
-    )  # fmt: skip
+        dataset,
+        model,
+        settings,
+        detections=detections,
+        protocol=protocol,
+        precision=precision,
+        calibration=calibration,
+        rename=options.pairs(rename, "--rename"),
+        small_px=small_px,
+        backend=backend,
+        bands=band_numbers(bands),
+        provider=provider,
+    )
     write_scored(found, coco, dota)
     tell(found.notes)
     if as_json:
@@ -138,7 +148,8 @@ def evaluate(
     groups = [*found.by_class.items(), *((f"({name} objects)", pair) for name, pair in found.by_size.items())]
     per_km2 = "" if point.false_alarms_per_km2 is None else f", {number(point.false_alarms_per_km2)} per km²"
     show(
-        f"mAP50 {found.map50:.3f}, mAP50-95 {found.map50_95:.3f}: measured on the {len(found.dataset.samples)} scenes of "
+        f"mAP50 {found.map50:.3f}, mAP50-95 {found.map50_95:.3f}: measured on the "
+        f"{len(found.dataset.samples)} scenes of "
         f"{found.dataset.name} by the {protocol} rule" + (f", in {found.precision}" if found.precision else ""),
         Table(
             ["Class", "AP50", "AP50-95"],

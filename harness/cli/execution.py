@@ -12,7 +12,9 @@ from harness.cli.options import print_json, show, tell
 
 def measure(
     model: options.Model,
-    backend: Annotated[Literal["onnxruntime", "tvm"] | None, Option(help="Default: onnxruntime, or on a board tvm.")] = None,
+    backend: Annotated[
+        Literal["onnxruntime", "tvm"] | None, Option(help="Default: onnxruntime, or on a board tvm.")
+    ] = None,
     size: options.Size = None,
     batch: options.Batch = None,
     classes: options.Classes = None,
@@ -31,16 +33,28 @@ def measure(
     from reports.wording import number
 
     found = harness.measure(
-        model, backend=backend, size=size, batch=batch, classes=classes, threads=threads, provider=provider, seconds=seconds,
-        kernels=kernels, out=out, board=board, target=target,
-    )  # fmt: skip
+        model,
+        backend=backend,
+        size=size,
+        batch=batch,
+        classes=classes,
+        threads=threads,
+        provider=provider,
+        seconds=seconds,
+        kernels=kernels,
+        out=out,
+        board=board,
+        target=target,
+    )
     tell(found.notes)
     if as_json:
         print_json(found.as_json())
         return
     show(
-        f"{found.model}, {wording.size(found.size)}, batch {found.batch}, {found.precision}, on {found.backend} with {found.threads} threads",
-        f"Latency  {number(found.latency_ms)} ms, measured: the median of {len(found.samples_ms)} runs after {found.warm_up_runs} to warm up",
+        f"{found.model}, {wording.size(found.size)}, batch {found.batch}, {found.precision}, on "
+        f"{found.backend} with {found.threads} threads",
+        f"Latency  {number(found.latency_ms)} ms, measured: the median of {len(found.samples_ms)} "
+        f"runs after {found.warm_up_runs} to warm up",
         f"Tail     p90 {number(found.p90_ms)}, p99 {number(found.p99_ms)}; fastest {number(found.min_ms)} ms",
         f"Start    loading {number(found.load_ms)} ms, first call {number(found.first_call_ms)} ms",
         "On       " + ", ".join(f"{name} {value}" for name, value in found.environment.items()),
@@ -69,12 +83,21 @@ def compile_kernels(
     from reports.document import Cell, Table
     from reports.wording import number
 
-    manifest = harness.compile_kernels(model, target, out, size=size, batch=batch, classes=classes, unit=unit, precision=precision)
+    manifest = harness.compile_kernels(
+        model, target, out, size=size, batch=batch, classes=classes, unit=unit, precision=precision
+    )
     if as_json:
         print_json(manifest)
         return
     rows = [
-        [u["unit"], u["precision"], u["isa"] or "", Cell(number(u["predicted_ms"]), tag=u["evidence"]), " ".join(u["files"]), u["note"]]
+        [
+            u["unit"],
+            u["precision"],
+            u["isa"] or "",
+            Cell(number(u["predicted_ms"]), tag=u["evidence"]),
+            " ".join(u["files"]),
+            u["note"],
+        ]
         for u in manifest["units"]
     ]
     show(

@@ -60,9 +60,14 @@ def write_scored(found: "Evaluation", coco: Path | None, dota: Path | None) -> N
 
 
 def _write_results(
-    images: Sequence[Path], ids: Sequence[int | str], boxes: Sequence[Boxes], names: Sequence[str], categories: Sequence[int],
-    coco: Path | None, dota: Path | None,
-) -> None:  # fmt: skip
+    images: Sequence[Path],
+    ids: Sequence[int | str],
+    boxes: Sequence[Boxes],
+    names: Sequence[str],
+    categories: Sequence[int],
+    coco: Path | None,
+    dota: Path | None,
+) -> None:
     if coco:
         write_file(
             coco,

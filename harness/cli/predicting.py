@@ -121,9 +121,19 @@ def simulate(
     elif fit or bilateral or clahe or compressed:
         raise InputError("--fit, --bilateral, --clahe and --compressed need --scene")
     prediction = harness.simulate(
-        model, target, size=size, batch=batch, precision=precision, unit=unit, power_mode=power_mode, runtime=runtime, classes=classes,
-        scene=spec, overlap=overlap, instances=instances,
-    )  # fmt: skip
+        model,
+        target,
+        size=size,
+        batch=batch,
+        precision=precision,
+        unit=unit,
+        power_mode=power_mode,
+        runtime=runtime,
+        classes=classes,
+        scene=spec,
+        overlap=overlap,
+        instances=instances,
+    )
     if not as_json:
         from harness.cli.summary import summary
 

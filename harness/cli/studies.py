@@ -31,9 +31,15 @@ def report(
     from reports.sections.candidates import answer
 
     results = harness.report(
-        study, models=model or (), data=data, targets=target or (), scene=scene, rename=options.pairs(rename, "--rename"), out=out,
+        study,
+        models=model or (),
+        data=data,
+        targets=target or (),
+        scene=scene,
+        rename=options.pairs(rename, "--rename"),
+        out=out,
         scheduler=scheduler,
-    )  # fmt: skip
+    )
     if as_json:
         print(results.model_dump_json())
     else:

@@ -36,7 +36,10 @@ def summary(prediction: Prediction, every_layer: bool) -> Iterator[Block | str]:
         else f" of {capacity_mb:,.0f}" + ": DOES NOT FIT" * (prediction.memory_mb > capacity_mb)
     )
     yield f"Memory   {number(prediction.memory_mb)} MB{room}"
-    yield f"Work     {number(prediction.macs / 1e9)} GMACs, {kernels.weights / 1e6:.2f} M weights, {len(kernels.kernels)} kernels"
+    yield (
+        f"Work     {number(prediction.macs / 1e9)} GMACs, {kernels.weights / 1e6:.2f} M "
+        f"weights, {len(kernels.kernels)} kernels"
+    )
     yield from _placement(inference)
     if scene and prediction.work:
         yield f"Scene    bound by {scene.binds}; the network alone takes {number(scene.network_ms)} ms"
@@ -83,7 +86,10 @@ def _placement(inference: Inference) -> Iterator[str]:
         yield f"Fallback {operators.total()} kernels on the {inference.fallback.unit_name}: " + ", ".join(
             f"{count} {name}" for name, count in operators.most_common()
         )
-        yield f"         {number(inference.fallback_ms)} ms a batch ({inference.shares()[1][1].basis}), and {number(inference.transfer_ms)} ms of transfers between {inference.partitions} partitions"
+        yield (
+            f"         {number(inference.fallback_ms)} ms a batch ({inference.shares()[1][1].basis}), and "
+            f"{number(inference.transfer_ms)} ms of transfers between {inference.partitions} partitions"
+        )
 
 
 def _bar(spans: Sequence[Span], total_ms: float) -> str:

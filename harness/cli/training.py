@@ -54,7 +54,8 @@ def train(
         print_json({"model": str(written), **scores, "runs": summaries})
     else:
         show(
-            f"mAP50 {scores['map50']:.3f}, mAP50-95 {scores['map50_95']:.3f} on the images that chose the checkpoint. Wrote {written}."
+            f"mAP50 {scores['map50']:.3f}, mAP50-95 {scores['map50_95']:.3f} on the images that "
+            f"chose the checkpoint. Wrote {written}."
         )
 
 

@@ -21,7 +21,10 @@ from workloads.papers.ablation import Ablation
 
 def claim_on(chips: Iterable[Chip]) -> Claim | None:
     gains = [_gain_on(engine) for engine in map(Engine.of, chips) if engine.unit.takes(published.TILE_WH)]
-    scene = f"a {size(published.SCENE_WH)} scene in four {size(published.TILE_WH)} tiles, on two instances with a batch of two"
+    scene = (
+        f"a {size(published.SCENE_WH)} scene in four {size(published.TILE_WH)} tiles, on "
+        f"two instances with a batch of two"
+    )
     lighter_ms, gain_ms = (Figure(value=ms, grade="published") for ms in (published.LITE_SCENE_MS, published.GAIN_MS))
     return (
         Claim(paper=published.TILED_TITLE, scene=scene, lighter_ms=lighter_ms, gain_ms=gain_ms, gains=gains)
@@ -61,12 +64,17 @@ def _gain_on(engine: Engine) -> Gain:
 def ablation_sheet(ablation: Ablation) -> AblationSheet:
     recipe = ablation.recipe
     method = (
-        f"From scratch, {ablation.profile} profile: {recipe['size_px']} px, {recipe['epochs']} epochs, batch {recipe['batch']}, "
-        f"{recipe['optimiser']} at {recipe['learning_rate']:g}. Checkpoints were chosen on one of {recipe['folds']} folds of the "
+        f"From scratch, {ablation.profile} profile: {recipe['size_px']} px, "
+        f"{recipe['epochs']} epochs, batch {recipe['batch']}, "
+        f"{recipe['optimiser']} at {recipe['learning_rate']:g}. Checkpoints were chosen on "
+        f"one of {recipe['folds']} folds of the "
         f"training set. All runs took {ablation.training_minutes:.0f} minutes ({ablation.device})."
     )
     if ablation.profile != "paper":
-        method += " That is far less training than the paper's, on other data, so a difference here does not settle the paper's."
+        method += (
+            " That is far less training than the paper's, on other data, so a difference "
+            "here does not settle the paper's."
+        )
     variants = [
         VariantScore(
             **variant.model_dump(include=set(VariantScore.model_fields))

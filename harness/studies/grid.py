@@ -86,7 +86,8 @@ class Grid:
             )
         source = "a JPEG file" if spec.compressed else "a raw frame in memory"
         notes = [
-            f"Latency is for one {size(self.scene_wh)} scene with {self.objects:.3g} objects, from {source} to merged boxes.",
+            f"Latency is for one {size(self.scene_wh)} scene with {self.objects:.3g} "
+            f"objects, from {source} to merged boxes.",
             *self.topic.notes,
         ]
         notes += [note for scored in self.scored(results) for note in scored.notes]
@@ -112,9 +113,7 @@ class Grid:
                 candidate.accuracy = scores.get(candidate.precision) or scores.get("")
                 if workload.orbit and candidate.energy_mj:
                     candidate.energy_wh_per_orbit = candidate.energy_mj.times(workload.orbit.scenes_per_orbit / 3.6e6)
-                candidate.verdict = judge(
-                    candidate, workload.budget, workload.orbit and workload.orbit.scene_interval_ms
-                )
+                candidate.verdict = judge(candidate, workload.budget, workload.scene_interval_ms)
                 yield candidate, job
 
 
@@ -144,7 +143,8 @@ def plan_grid(spec: WorkloadSpec, folder: Path) -> Grid:
         for number, tiling in enumerate(_tilings(grid, subject, model)):
             scene = SceneSpec(grid.scene_wh, tiling, grid.objects, spec.compressed, subject.enhancement)
             tile_wh = plan_for(model.card, grid.scene_wh, tiling).tile_wh
-            what, scoring = f"{subject.label} at {size(tile_wh)}", {}
+            what = f"{subject.label} at {size(tile_wh)}"
+            scoring: dict[str, ScoreJob] = {}
             for precision in scorable:
                 options = (
                     tiling,
@@ -223,11 +223,10 @@ def _settings(chip: Chip, spec: WorkloadSpec) -> Iterator[Setting]:
 def _tilings(grid: Grid, subject: Subject, model: Loaded) -> list[Settings]:
     """With no sizes given, larger tiles are searched too, unless each would have to be scored."""
     spec, topic, card = grid.spec, grid.topic, model.card
-    usual = Settings(
-        topic.tile_wh or card.input_size(None), spec.overlap, fit=spec.fit or topic.fit, scale=subject.scale
-    )
+    own_wh = topic.tile_wh or card.input_size(None)
+    usual = Settings(own_wh, spec.overlap, fit=spec.fit or topic.fit, scale=subject.scale)
     searched = not (topic.dataset or topic.tile_wh) and (usual.fit or card.fit) == "tile"
-    sizes = [usual.tile_wh] if card.fixed_wh else spec.tiles or [usual.tile_wh, *_SEARCHED_TILES * searched]
+    sizes = [own_wh] if card.fixed_wh else spec.tiles or [own_wh, *_SEARCHED_TILES * searched]
     tilings: dict[object, Settings] = {}
     for tiling in (replace(usual, tile_wh=size_wh) for size_wh in sizes):
         plan = plan_for(card, grid.scene_wh, tiling)

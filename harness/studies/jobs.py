@@ -87,9 +87,15 @@ class ScoreJob:
 
         # One back end always, so that a cluster's scores are this machine's.
         found = evaluate(
-            self.data, self.model, self.settings, protocol=self.protocol, precision=self.precision, rename=self.rename,
-            bands=self.bands or None, backend="onnxruntime",
-        )  # fmt: skip
+            self.data,
+            self.model,
+            self.settings,
+            protocol=self.protocol,
+            precision=self.precision,
+            rename=self.rename,
+            bands=self.bands or None,
+            backend="onnxruntime",
+        )
         data, picture = found.dataset, None
         if self.picture:
             sample, boxes = max(zip(data.samples, found.detections, strict=True), key=lambda pair: len(pair[0].boxes))

@@ -33,7 +33,10 @@ def report(
     out: Source | None = DEFAULT_OUT,
     scheduler: str | None = None,
 ) -> Results:
-    """Run a study, or draw saved results again, and write the report into `out`. The other arguments replace the study's."""
+    """Run a study, or draw saved results again, and write the report into `out`.
+
+    The other arguments replace the study's.
+    """
     if out and Path(out).exists() and not Path(out).is_dir():
         raise InputError(f"{out}: is a file; the report needs a folder")
     if isinstance(study, Source) and Path(study).suffix.lower() == ".json":

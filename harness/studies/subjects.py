@@ -75,7 +75,10 @@ def topic_of(spec: WorkloadSpec, folder: Path) -> Topic:
     from workloads.data.load import load_dataset
 
     dataset = load_dataset(beside(spec.data, folder))
-    note = f"Scored on the {len(dataset.samples)} whole scenes of {dataset.name} by the {spec.protocol} rule, at each precision."
+    note = (
+        f"Scored on the {len(dataset.samples)} whole scenes of {dataset.name} by the "
+        f"{spec.protocol} rule, at each precision."
+    )
     return Topic(subjects, dataset.usual_wh, dataset.objects_per_scene, dataset=dataset, notes=(note,))
 
 
@@ -114,7 +117,8 @@ def _retrained(ablation: Ablation) -> Topic:
         ablation=ablation,
         baseline="baseline" if ablation.paper == "space-objects" else "",
         notes=(
-            f"Trained from scratch by the {ablation.profile} profile, and scored on {ablation.dataset} at each precision. "
+            f"Trained from scratch by the {ablation.profile} profile, and scored on "
+            f"{ablation.dataset} at each precision. "
             "The ablation below says which differences are within noise.",
         ),
     )
@@ -127,7 +131,8 @@ def _published() -> Topic:
         accuracy = Accuracy(dataset="SPARK 2022", protocol="the paper's", map50=at50, map50_95=over_all)
         subjects.append(Subject(name, model, None, Enhancement(bilateral, clahe), scores={"": accuracy}))
     note = (
-        f"Scores are from Table 3 of {published.SPACE_TITLE}, which names no deployed precision, so they do not show what FP16 "
+        f"Scores are from Table 3 of {published.SPACE_TITLE}, which names no deployed "
+        f"precision, so they do not show what FP16 "
         "or INT8 would lose. It gives no input size or enhancement settings either; these are ours."
     )
     return Topic(subjects, (1024, 1024), 1, (640, 640), "resize", baseline="baseline", notes=(note,))

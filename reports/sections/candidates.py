@@ -89,8 +89,8 @@ _COLUMNS: dict[str, Callable[[Candidate], Cell | str]] = {
     "Setting": lambda c: c.setting,
     "Verdict": lambda c: Cell("", OUTCOMES.index(c.verdict.outcome), c.verdict.outcome) if c.verdict else "",
     "Latency (ms)": lambda c: figure_cell(c.latency_ms),
-    "mAP50": lambda c: figure_cell(c.accuracy and c.accuracy.map50, ".3f", NOT_MEASURED),
-    "mAP50-95": lambda c: figure_cell(c.accuracy and c.accuracy.map50_95, ".3f", NOT_MEASURED),
+    "mAP50": lambda c: figure_cell(c.accuracy.map50 if c.accuracy else None, ".3f", NOT_MEASURED),
+    "mAP50-95": lambda c: figure_cell(c.accuracy.map50_95 if c.accuracy else None, ".3f", NOT_MEASURED),
     "Limit that binds": lambda c: Cell(binding(c.verdict), c.verdict.checks[0].margin) if c.verdict else "",
     "Front": lambda c: "all chips" if c.on_front else "this chip" if c.on_chip_front else "",
     "Tiles": lambda c: Cell(f"{c.tiles} × {size(c.tile_wh)}", c.tiles) if c.tile_wh else "",
@@ -131,7 +131,8 @@ def _gains_per_ms(workload: Workload, candidates: Sequence[Candidate]) -> Iterat
             )
     if rows:
         yield Text(
-            f"Points of mAP50-95 gained per millisecond added, against {workload.baseline}, at each chip's usual precision:"
+            f"Points of mAP50-95 gained per millisecond added, against "
+            f"{workload.baseline}, at each chip's usual precision:"
         )
         headers = [f"{target} {base.precision}" for target, base in bases.items()]
         yield Table(

@@ -70,7 +70,8 @@ def validation(errors: Sequence[HeldOutError]) -> Iterator[Block]:
     if errors:
         yield Heading("How far the predictions miss")
         yield Text(
-            "Mean absolute error on published timings that were left out of the fit, one model or one family at a time, beside "
+            "Mean absolute error on published timings that were left out of the fit, one "
+            "model or one family at a time, beside "
             "two baselines. The model's form was chosen with these timings in view, so expect more on new ones."
         )
         yield error_table(errors)
@@ -87,8 +88,10 @@ def provenance(results: Results) -> Iterator[Block]:
     yield Heading("Evidence and provenance")
     yield Table(["Grade", "Meaning"], [[Cell("", tag=grade), meaning] for grade, meaning in GRADES.items()])
     yield Text(
-        "Ranges are 90% intervals: from held-out error for a prediction, and from a bootstrap over scenes for a score. Energy is the "
-        "power mode's whole budget for the whole time. Memory is weights, live activations and the scene, without the runtime's own.",
+        "Ranges are 90% intervals: from held-out error for a prediction, and from a bootstrap "
+        "over scenes for a score. Energy is the "
+        "power mode's whole budget for the whole time. Memory is weights, live activations and "
+        "the scene, without the runtime's own.",
         "note",
     )
     yield Table(["Item", "Value"], list(results.provenance.items()))

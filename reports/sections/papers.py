@@ -11,7 +11,8 @@ from reports.wording import number, percent, ranged
 def claim_in_short(claim: Claim) -> str:
     gain = claim.gains[0]
     return (
-        f"On {gain.target}, the lightweight YOLOv5s is predicted to save {ranged(gain.gain_ms, unit='ms')} of network time on the "
+        f"On {gain.target}, the lightweight YOLOv5s is predicted to save "
+        f"{ranged(gain.gain_ms, unit='ms')} of network time on the "
         f"paper's scene, {gain.gain_ms.grade}. The same ratio on the paper's {claim.lighter_ms.value:g} ms gives "
         f"{ranged(gain.gain_on_paper_ms, unit='ms')}. The paper reports about {claim.gain_ms.value:g} ms on the A1000."
     )
@@ -23,7 +24,8 @@ def claim(found: Claim | None) -> Iterator[Block]:
     yield Heading("The lightweight model's gain")
     yield Text(f"{found.paper}: {found.scene}. No timing of the paper's enters a prediction.")
     yield Text(
-        "Network times are for raw heads, as the A1000's vendor times them. Whole scenes add box decoding and the CPU's "
+        "Network times are for raw heads, as the A1000's vendor times them. Whole "
+        "scenes add box decoding and the CPU's "
         "stages. The gain's interval is paired: the kernels that both models share cancel.",
         "note",
     )
@@ -74,8 +76,10 @@ def ablations(sheets: Sequence[AblationSheet]) -> Iterator[Block]:
     if sheets:
         yield Heading("The papers' ablations, retrained")
         yield Text(
-            "Intervals come from a paired bootstrap over scenes, which omits seed noise. A difference is within noise if its "
-            "interval holds zero, or if it is no larger than the gap between two seeds. Differences are in points of mAP.",
+            "Intervals come from a paired bootstrap over scenes, which omits seed noise. A "
+            "difference is within noise if its "
+            "interval holds zero, or if it is no larger than the gap between two seeds. "
+            "Differences are in points of mAP.",
             "note",
         )
     for sheet in sheets:
@@ -90,7 +94,7 @@ def ablations(sheets: Sequence[AblationSheet]) -> Iterator[Block]:
                     found.metric,
                     figure_cell(found.measured.times(100), "+.1f"),
                     "one seed" if found.seed_noise is None else f"{100 * found.seed_noise:.1f}",
-                    figure_cell(found.published and found.published.times(100), "+.1f", "not given"),
+                    figure_cell(found.published.times(100) if found.published else None, "+.1f", "not given"),
                     found.finding,
                 ]
                 for found in sheet.findings

@@ -37,7 +37,12 @@ class Board:
             module = remote.load_module(path.name)
             self._timer = module.time_evaluator(ENTRY, remote.cpu(), number=1, repeat=1)
             self._entry = module[ENTRY]
-            spaces = (np.zeros(program.arena_bytes, np.uint8), program.constants, batch.reshape(-1).view(np.uint8), np.zeros(program.result_bytes, np.uint8))
+            spaces = (
+                np.zeros(program.arena_bytes, np.uint8),
+                program.constants,
+                batch.reshape(-1).view(np.uint8),
+                np.zeros(program.result_bytes, np.uint8),
+            )
             self._spaces = [tvm.runtime.tensor(space, remote.cpu()) for space in spaces]
 
     def time(self, seconds: float) -> Timed:
@@ -50,7 +55,9 @@ class Board:
 
     def kernel_times(self) -> KernelTimes:
         with self._errors():
-            return self._program.by_kernel(np.array([self._ms(step, step + 1) for step in range(len(self._program.steps))]))
+            return self._program.by_kernel(
+                np.array([self._ms(step, step + 1) for step in range(len(self._program.steps))])
+            )
 
     def results(self) -> list[Array]:
         return self._program.unpacked(self._spaces[-1].numpy())
@@ -63,4 +70,6 @@ class Board:
         try:
             yield
         except (OSError, RuntimeError) as error:
-            raise TargetError(f"{self._address}: no TVM RPC server answers, or it failed: {' '.join(str(error).split())[-200:]}") from None
+            raise TargetError(
+                f"{self._address}: no TVM RPC server answers, or it failed: {' '.join(str(error).split())[-200:]}"
+            ) from None

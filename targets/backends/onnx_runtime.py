@@ -26,7 +26,8 @@ def open_runner(name: str, model: onnx.ModelProto, threads: int, lanes: int = 1,
     (image, *others) = session.get_inputs()
     if others or image.type not in _TYPES:
         raise TargetError(
-            f"{name}: must take one floating-point image, not {', '.join(f'{i.name} ({i.type})' for i in (image, *others))}"
+            f"{name}: must take one floating-point image, not "
+            f"{', '.join(f'{i.name} ({i.type})' for i in (image, *others))}"
         )
 
     def run(batch: Array) -> Sequence[Array]:

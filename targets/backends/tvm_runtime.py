@@ -56,7 +56,9 @@ class Compiled:
             raise BuildError("the TVM back end runs only on Linux")
         with self._lock:
             key = (size_wh, batch)
-            self._programs[key] = self._programs.pop(key, None) or lower(self._name, self._model, *key, isa_named(NATIVE))
+            if key not in self._programs:
+                self._programs[key] = lower(self._name, self._model, *key, isa_named(NATIVE))
+            self._programs[key] = self._programs.pop(key)  # the latest used goes last
             if len(self._programs) > MOST_SHAPES:
                 del self._programs[next(iter(self._programs))]
             return self._programs[key]
@@ -95,7 +97,7 @@ class Compiled:
         spaces = (
             self._lane.arena,
             program.constants,
-            np.require(batch, np.float32, "CW").reshape(-1).view(np.uint8),
+            np.require(batch, np.float32, ["C", "W"]).reshape(-1).view(np.uint8),
             results,
         )
         return program, partial(entry, *map(_runtime().from_dlpack, spaces)), results

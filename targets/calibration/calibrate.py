@@ -35,7 +35,7 @@ def calibrate(
     chip: Chip, timings: Sequence[Timing], resolve: Resolve, pooled: Pooled, origin: Origin = "user"
 ) -> tuple[Chip, list[Outcome]]:
     chip = starting_point(chip, timings, origin)
-    outcomes = []
+    outcomes: list[Outcome] = []
     for stage in _fallbacks_first(chip, timings):
         for (unit, name), observations in observe(chip, stage, resolve).items():
             problem = problem_of(observations, origin)

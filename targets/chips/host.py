@@ -1,5 +1,6 @@
 """This machine as a chip, before any timing: a CPU of its core count and vector width."""
 
+import importlib
 import platform
 import re
 from functools import cache
@@ -13,9 +14,7 @@ _ASSUMED_MHZ, _ASSUMED_GB_PER_S = 3000.0, 30.0
 
 @cache
 def cpu_features() -> frozenset[str]:
-    from numpy._core import _multiarray_umath
-
-    found: dict[str, bool] = vars(_multiarray_umath)["__cpu_features__"]
+    found: dict[str, bool] = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
     return frozenset(name for name, present in found.items() if present)
 
 

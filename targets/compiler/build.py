@@ -33,7 +33,9 @@ def order_of(isa: Isa, steps: Sequence[Step]) -> Order:
 
 
 def generate(order: Order, *paths: Path) -> None:
-    """Write an object (`.o`), assembly (`.s`) a GPU's source, or its kernels' block counts (`.json`), by each path's suffix."""
+    """Write an object (`.o`), assembly (`.s`) a GPU's source, or its kernels' block counts (`.json`), by each path's
+    suffix.
+    """
     root = str(Path(__file__).parents[2])
     command = [sys.executable, "-P", "-m", "targets.compiler.emit", *map(str, paths)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [root, os.environ.get("PYTHONPATH")]))}

@@ -56,11 +56,24 @@ def bundle(inference: Inference, model: onnx.ModelProto, folder: Path, with_cons
         files.append(stem.with_suffix(".constants"))
         program.constants.tofile(files[-1])
     calls = [
-        {"kernel": step.kernel if step.kernel >= 0 else None, "function": routine_name(routine, step.routine), "operands": places}
-        | ({} if isa.kind == "llvm" else {"blocks": blocks[routine], "threads": GPU_BLOCK, "zeros": order.zeros(position)})
+        {
+            "kernel": step.kernel if step.kernel >= 0 else None,
+            "function": routine_name(routine, step.routine),
+            "operands": places,
+        }
+        | (
+            {}
+            if isa.kind == "llvm"
+            else {"blocks": blocks[routine], "threads": GPU_BLOCK, "zeros": order.zeros(position)}
+        )
         for position, (step, (routine, places)) in enumerate(zip(steps, order.calls, strict=True))
     ]
-    sizes = {"arena": program.arena_bytes, "constants": program.constants.size, "image": 4 * kernels.image_elements, "results": program.result_bytes}
+    sizes = {
+        "arena": program.arena_bytes,
+        "constants": program.constants.size,
+        "image": 4 * kernels.image_elements,
+        "results": program.result_bytes,
+    }
     return entry | {
         "files": [path.name for path in files],
         "entry": ENTRY if isa.kind == "llvm" else None,

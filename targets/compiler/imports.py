@@ -6,7 +6,9 @@ from typing import Any
 
 
 def quietly(name: str) -> Any:
-    """TVM imports torch wherever it is installed, which takes seconds and half a gigabyte, and takes over `excepthook`."""
+    """TVM imports torch wherever it is installed, which takes seconds and half a gigabyte, and takes over
+    `excepthook`.
+    """
     hide, hook = "torch" not in sys.modules, sys.excepthook
     if hide:
         sys.modules["torch"] = None  # type: ignore[assignment]

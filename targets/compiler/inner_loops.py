@@ -22,9 +22,14 @@ def inner_loop(isa: Isa, precision: Precision) -> tuple[str, int]:
     tile = isa.tile(_COLUMNS, dtype)
     pixels = Operand(dtype, (0, 0, 0, _DEPTH, 1))
     operands = (pixels, pixels, Operand(dtype, (0, _DEPTH * tile.columns, tile.columns)))
-    routine = Product((1, 1, 1, _PIXELS, _COLUMNS), operands, (Term("t0", "Identity", (SUM,)),), Sliding((1, _PIXELS)), _DEPTH, tile)
+    routine = Product(
+        (1, 1, 1, _PIXELS, _COLUMNS), operands, (Term("t0", "Identity", (SUM,)),), Sliding((1, _PIXELS)), _DEPTH, tile
+    )
     with tempfile.TemporaryDirectory() as folder:
-        generate(Order(isa, (routine,), (Call(0, (("results", 0), ("arena", 0), ("constants", 0))),)), path := Path(folder) / "loop.s")
+        generate(
+            Order(isa, (routine,), (Call(0, (("results", 0), ("arena", 0), ("constants", 0))),)),
+            path := Path(folder) / "loop.s",
+        )
         lines = [line for line in path.read_text().splitlines() if re.match(r"\.LBB|\t[a-z]", line)]
     # The innermost loops are the blocks that branch to their own label.
     loops = [found[0] for found in re.finditer(r"(?m)^(\.LBB\w+):.*\n(?:\t.*\n)*?\t.*\1$", "\n".join(lines))]
@@ -52,7 +57,13 @@ def with_loop_rates(chip: Chip) -> Chip:
     units = dict(chip.units)
     for name, unit in chip.units.items():
         if unit.kind == "cpu" and unit.isa and (isa := isa_named(unit.isa)).mca_cpu:
-            rates = {precision: macs_per_cycle(isa, precision) for precision in isa.precisions if precision in unit.macs_per_cycle}
-            source = {"loop_macs_per_cycle": f"Our compiled product's inner loop, through llvm-mca's model of {isa.mca_cpu}"}
+            rates = {
+                precision: macs_per_cycle(isa, precision)
+                for precision in isa.precisions
+                if precision in unit.macs_per_cycle
+            }
+            source = {
+                "loop_macs_per_cycle": f"Our compiled product's inner loop, through llvm-mca's model of {isa.mca_cpu}"
+            }
             units[name] = unit.model_copy(update={"loop_macs_per_cycle": rates, "sources": unit.sources | source})
     return chip.model_copy(update={"units": units})

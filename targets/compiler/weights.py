@@ -37,7 +37,9 @@ def quantised(filters: Array, bias: Array) -> tuple[Array, list[Array]]:
     scale = np.maximum(np.abs(filters).reshape(len(filters), -1).max(1), 1e-3) / 127
     small = np.rint(filters / scale.reshape(-1, *[1] * (filters.ndim - 1))).astype(np.int8)
     multiplier = np.rint(scale * 2**REQUANTISE_BITS)
-    limit = np.ceil(129 * 2**REQUANTISE_BITS / multiplier)  # a larger sum saturates anyway, and its product would overflow
+    limit = np.ceil(
+        129 * 2**REQUANTISE_BITS / multiplier
+    )  # a larger sum saturates anyway, and its product would overflow
     return small, [np.rint(values).astype(np.int32) for values in (bias / scale / INT8_SCALE, limit, multiplier)]
 
 

@@ -8,7 +8,7 @@ from targets.errors import TargetError
 
 
 def _priors(*values: float) -> Parameters:
-    return Parameters.model_construct(None, **dict(zip(Parameters.model_fields, values, strict=False)))
+    return Parameters.model_validate(dict(zip(Parameters.model_fields, values, strict=False)))
 
 
 # Assumed, in the order of Parameters' fields: what a unit is taken to reach before any timing is seen.

@@ -68,7 +68,7 @@ def placed_away(kernels: KernelList, engine: Engine) -> Array:
     work, unit = kernels.columns, engine.unit
     if unit.operators is None:
         return np.zeros(len(kernels.kernels), bool)
-    away: Array = ~np.any([work[f"is_{kind}"] for kind in unit.operators] or [False], 0) | (work["decoding"] > 0)
+    away: Array = (sum(work[f"is_{kind}"] for kind in unit.operators) == 0) | (work["decoding"] > 0)
     producer, consumer = kernels.edges[:, :2].T
     inner = (producer >= 0) & (consumer >= 0)
     producer, consumer = producer[inner], consumer[inner]
@@ -85,7 +85,8 @@ def price(
     unit, parameters = engine.unit, parameters or engine.parameters
     if unit.max_input_wh and not unit.takes(kernels.size_wh):
         raise TargetError(
-            f"{engine.chip.name}'s {engine.unit_name} takes inputs of at most {unit.max_input_wh[0]}x{unit.max_input_wh[1]}, "
+            f"{engine.chip.name}'s {engine.unit_name} takes inputs of at most "
+            f"{unit.max_input_wh[0]}x{unit.max_input_wh[1]}, "
             f"not {kernels.size_wh[0]}x{kernels.size_wh[1]}; cut the scene into tiles"
         )
     counted = decoding | (kernels.columns["decoding"] == 0)

@@ -84,12 +84,8 @@ def terms_ms(kernels: KernelList, engine: Engine) -> Array:
     lane_ops_per_ms = unit.vector_bytes_per_cycle / size * engine.cycles_per_ms
     cache_width = unit.vector_bytes_per_cycle if unit.kind in ("npu", "dsp") else _CACHE_BYTES_PER_CYCLE
     activations = (work["read"] + work["written"]) * size
-    passes = {
-        "full": 0,
-        "relu": work["smooth"],
-        "elementwise": work["passes"].clip(0, work["is_conv"]),
-        "none": work["passes"],
-    }[engine.runtime.fusion]
+    apart = {"relu": work["smooth"], "elementwise": work["passes"].clip(0, work["is_conv"]), "none": work["passes"]}
+    passes = apart.get(engine.runtime.fusion, 0)
     moved = activations + 2 * passes * work["written"] * size
     # Activations go through DRAM as they outgrow the cache; weights always do.
     held = activations * (min(1, unit.stripe_rows / kernels.size_wh[1]) / kernels.batch if unit.stripe_rows else 1)

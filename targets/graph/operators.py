@@ -22,11 +22,13 @@ _TRANSCENDENTAL_OPS = 6  # a short polynomial and a division
 POINTWISE = dict.fromkeys(_CHEAP.split(), 1) | dict.fromkeys(_TRANSCENDENTAL.split(), _TRANSCENDENTAL_OPS)
 REDUCE = (
     dict.fromkeys(
-        "ArgMax ArgMin CumSum Hardmax ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare".split(),
+        "ArgMax ArgMin CumSum Hardmax ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin "
+        "ReduceProd ReduceSum ReduceSumSquare".split(),
         1,
     )
     | dict.fromkeys(
-        "GroupNormalization InstanceNormalization LayerNormalization LpNormalization MeanVarianceNormalization RMSNormalization".split(),
+        "GroupNormalization InstanceNormalization LayerNormalization LpNormalization "
+        "MeanVarianceNormalization RMSNormalization".split(),
         5,
     )
     | dict.fromkeys("LogSoftmax LRN ReduceLogSum ReduceLogSumExp Softmax".split(), 3 + _TRANSCENDENTAL_OPS)

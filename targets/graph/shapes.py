@@ -34,7 +34,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     ),
     "Equal": lambda _, a, b: a == b,
     "Expand": lambda _, a, shape: np.broadcast_to(a, np.broadcast_shapes(a.shape, tuple(shape))),
-    "Range": lambda _, start, stop, step: np.arange(start, stop, step, start.dtype),
+    "Range": lambda _, start, stop, step: np.arange(start, stop, step, dtype=start.dtype),
     "Reshape": lambda given, a, shape: a.reshape(
         [size or (0 if given.get("allowzero") else a.shape[axis]) for axis, size in enumerate(shape)]
     ),

@@ -60,7 +60,9 @@ def vector_ops(node: Node, values: Mapping[str, Value]) -> int:
         return 8 * written
     if node.op == "Attention":
         heads = node.attributes.get("q_num_heads", 1)
-        return heads * read // values[node.inputs[0]].shape[-1] * values[node.inputs[1]].shape[-2] * REDUCE["Softmax"]
+        return (
+            int(heads) * read // values[node.inputs[0]].shape[-1] * values[node.inputs[1]].shape[-2] * REDUCE["Softmax"]
+        )
     return 0
 
 

@@ -84,7 +84,9 @@ def test_concatenation_is_free_and_buffers_are_reused():
 
 
 def test_a_graph_that_cannot_be_lowered_runs_on_onnx_runtime_and_says_so(tmp_path):
-    model = constant_detector(tmp_path / "m.onnx", np.full((1, 6, 84), 0.5) * [[[40]] * 4 + [[1]] * 2], names={0: "a", 1: "b"})
+    model = constant_detector(
+        tmp_path / "m.onnx", np.full((1, 6, 84), 0.5) * [[[40]] * 4 + [[1]] * 2], names={0: "a", 1: "b"}
+    )
     found = harness.detect(model, np.zeros((64, 64), np.uint8), backend="tvm")
     assert (found.backend, len(found.records())) == ("onnxruntime", 1)
     assert re.search("ONNX Runtime.*ReduceMean", found.notes[0])
@@ -107,7 +109,9 @@ def test_the_cache_survives_concurrent_use_and_damage(tmp_path, monkeypatch):
     assert [build.cached_library(order, tmp_path)] == list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("crash", "TVM crashed with signal 11"), ("no linker", "needs cc or gcc or clang")])
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("crash", "TVM crashed with signal 11"), ("no linker", "needs cc or gcc or clang")]
+)
 def test_a_crash_or_a_missing_tool_is_a_message_and_leaves_the_cache_empty(tmp_path, monkeypatch, fault, cause):
     if fault == "crash":
         (tmp_path / "python").write_text("#!/bin/sh\nkill -SEGV $$\n")
@@ -124,8 +128,13 @@ def test_a_crash_or_a_missing_tool_is_a_message_and_leaves_the_cache_empty(tmp_p
 
 @pytest.fixture
 def board():
-    script = "from targets.compiler.imports import quietly as q; s = q('tvm.rpc').Server('127.0.0.1', 19190, 19290); print(s.port, flush=True); input(); s.terminate()"
-    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+    script = (
+        "from targets.compiler.imports import quietly as q; s = q('tvm.rpc').Server('127.0.0.1', 19190, 19290); "
+        "print(s.port, flush=True); input(); s.terminate()"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as server:
         yield f"127.0.0.1:{int(server.stdout.readline())}"
         server.communicate("\n", timeout=30)
 
@@ -138,7 +147,22 @@ def test_a_board_is_timed_over_rpc_into_a_table_that_calibrate_reads(board, comm
     np.testing.assert_allclose(remote.results()[0], reference(one_conv(), batch)[0], atol=1e-5)
     del remote
     onnx.save(one_conv(), "m.onnx")
-    found = command("measure", "m.onnx", "--size", 256, "--board", board, "--target", "host", "--seconds", 0, "--kernels", "--out", "t.csv", "--json").json
+    found = command(
+        "measure",
+        "m.onnx",
+        "--size",
+        256,
+        "--board",
+        board,
+        "--target",
+        "host",
+        "--seconds",
+        0,
+        "--kernels",
+        "--out",
+        "t.csv",
+        "--json",
+    ).json
     assert (found["environment"]["board"], found["kernels"][1]["operators"]) == (board, "Conv")
     (fit,) = command("calibrate", "t.csv", "--target", "orin-nx", "--out", "b.toml", "--json").json["fits"]
     assert (fit["unit"], fit["runtime"], fit["timings"]) == ("cpu", "tvm", 1)
@@ -149,4 +173,6 @@ def test_a_board_that_does_not_answer_is_named(command):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
-        assert address in command("measure", "m.onnx", "--size", 32, "--board", address, "--target", "host", status=2).err
+        assert (
+            address in command("measure", "m.onnx", "--size", 32, "--board", address, "--target", "host", status=2).err
+        )

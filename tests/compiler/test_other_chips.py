@@ -1,4 +1,5 @@
-"""Code for chips that are not here: run under qemu, PoCL or a stand-in for CUDA's threads, and checked against NumPy."""
+"""Code for chips that are not here: run under qemu, PoCL or a stand-in for CUDA's threads, and checked against NumPy.
+"""
 
 import os
 import re
@@ -34,13 +35,20 @@ def compiled(folder, model, chip, unit, precision):
     onnx.save(model, folder / "m.onnx")
     if unit == "dsp":  # with no fallback, the copies in and out run there too
         text = (DATA / f"{chip}.toml").read_text(encoding="utf-8")
-        (chip := folder / "chip.toml").write_text(re.sub(r'(?s)operators = \[.*?\]\nfallback = "cpu"\n', "", text), encoding="utf-8")
-    (entry,) = harness.compile_kernels(folder / "m.onnx", chip, folder, size=BATCH.shape[:1:-1], unit=unit, precision=precision)["units"]
+        (chip := folder / "chip.toml").write_text(
+            re.sub(r'(?s)operators = \[.*?\]\nfallback = "cpu"\n', "", text), encoding="utf-8"
+        )
+    (entry,) = harness.compile_kernels(
+        folder / "m.onnx", chip, folder, size=BATCH.shape[:1:-1], unit=unit, precision=precision
+    )["units"]
     return entry, folder / f"{unit}-{precision}"
 
 
 def unpacked(entry, results):
-    return [np.frombuffer(results, np.float32, np.prod(found["shape"]), found["start"]).reshape(found["shape"]) for found in entry["results"]]
+    return [
+        np.frombuffer(results, np.float32, np.prod(found["shape"]), found["start"]).reshape(found["shape"])
+        for found in entry["results"]
+    ]
 
 
 def piped(command, entry, stem):
@@ -52,22 +60,61 @@ def under_qemu(entry, stem):
     arm = "hexagon" not in entry["isa"]
     target = ["--target=aarch64-linux-gnu"] if arm else ["--target=hexagon-unknown-linux-musl", "-mv66", "-G0"]
     lengths = "-DLENGTHS=" + ",".join(map(str, entry["bytes"].values()))
-    subprocess.run([tool("clang-19", "clang"), *target, "-O1", "-ffreestanding", lengths, "-c", HERE / "driver.c", "-o", f"{stem}-driver.o"], check=True)
-    subprocess.run([tool("ld.lld-19", "ld.lld"), "-static", f"{stem}-driver.o", stem.with_suffix(".o"), "-o", stem], check=True)
-    return piped([tool("qemu-aarch64"), "-cpu", "cortex-a76", stem] if arm else [tool("qemu-hexagon"), stem], entry, stem)
+    subprocess.run(
+        [
+            tool("clang-19", "clang"),
+            *target,
+            "-O1",
+            "-ffreestanding",
+            lengths,
+            "-c",
+            HERE / "driver.c",
+            "-o",
+            f"{stem}-driver.o",
+        ],
+        check=True,
+    )
+    subprocess.run(
+        [tool("ld.lld-19", "ld.lld"), "-static", f"{stem}-driver.o", stem.with_suffix(".o"), "-o", stem], check=True
+    )
+    return piped(
+        [tool("qemu-aarch64"), "-cpu", "cortex-a76", stem] if arm else [tool("qemu-hexagon"), stem], entry, stem
+    )
 
 
 def on_cpu_threads(entry, stem):
     source = stem.with_suffix(".cu").read_text()
-    calls = [
-        f"launch({step['blocks']}, [] {{ {step['function']}({', '.join(f'Pointer{{{space} + {start}}}' for space, start in step['operands'])}, {step['zeros']}); }});"
-        for step in entry["steps"]
-    ]
+    calls = []
+    for step in entry["steps"]:
+        pointers = "".join(f"Pointer{{{space} + {start}}}, " for space, start in step["operands"])
+        calls.append(f"launch({step['blocks']}, [] {{ {step['function']}({pointers}{step['zeros']}); }});")
     sizes = entry["bytes"]
-    main = f"fread(constants, 1, {sizes['constants']}, stdin); fread(image, 1, {sizes['image']}, stdin);{''.join(calls)} fwrite(results, 1, {sizes['results']}, stdout);"
-    kernels = source[source.index('extern "C" __global__') :].replace(" alignas(32) ", " ").replace("__shared__", "static")
+    main = (
+        f"fread(constants, 1, {sizes['constants']}, stdin); fread(image, 1, {sizes['image']}, "
+        f"stdin);{''.join(calls)} fwrite(results, 1, {sizes['results']}, stdout);"
+    )
+    kernels = (
+        source[source.index('extern "C" __global__') :].replace(" alignas(32) ", " ").replace("__shared__", "static")
+    )
     program = f'#include "{HERE / "one_warp.h"}"\n{kernels}\nint main() {{ {main} }}'
-    subprocess.run([tool("g++"), "-std=c++20", "-O1", "-march=native", "-w", "-fno-strict-aliasing", "-pthread", "-xc++", "-", "-o", stem], input=program, text=True, check=True)
+    subprocess.run(
+        [
+            tool("g++"),
+            "-std=c++20",
+            "-O1",
+            "-march=native",
+            "-w",
+            "-fno-strict-aliasing",
+            "-pthread",
+            "-xc++",
+            "-",
+            "-o",
+            stem,
+        ],
+        input=program,
+        text=True,
+        check=True,
+    )
     return piped([stem], entry, stem)
 
 
@@ -77,11 +124,18 @@ def under_pocl(entry, stem):
 
     context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
     queue, program = cl.CommandQueue(context), cl.Program(context, stem.with_suffix(".cl").read_text()).build(["-w"])
-    contents = {name: bytes(size) for name, size in entry["bytes"].items()} | {"constants": stem.with_suffix(".constants").read_bytes(), "image": BATCH.tobytes()}
-    spaces = {name: cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=content) for name, content in contents.items()}
+    contents = {name: bytes(size) for name, size in entry["bytes"].items()} | {
+        "constants": stem.with_suffix(".constants").read_bytes(),
+        "image": BATCH.tobytes(),
+    }
+    spaces = {
+        name: cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=content) for name, content in contents.items()
+    }
     for step in entry["steps"]:
         arguments = [argument for space, start in step["operands"] for argument in (spaces[space], np.int32(start))]
-        cl.Kernel(program, step["function"])(queue, (step["blocks"] * step["threads"],), (step["threads"],), *arguments, np.int32(step["zeros"]))
+        cl.Kernel(program, step["function"])(
+            queue, (step["blocks"] * step["threads"],), (step["threads"],), *arguments, np.int32(step["zeros"])
+        )
     results = np.empty(entry["bytes"]["results"], np.uint8)
     cl.enqueue_copy(queue, results, spaces["results"])
     return unpacked(entry, results)
@@ -100,7 +154,9 @@ def under_pocl(entry, stem):
 def test_floating_point_kernels_match_numpy(tmp_path, chip, unit, precision, run, instruction, tolerance):
     entry, stem = compiled(tmp_path, small_detector(), chip, unit, precision)
     assert instruction in (tmp_path / entry["files"][-2]).read_text()
-    for ours, expected in zip(run(entry, stem), ReferenceEvaluator(small_detector()).run(None, {"image": BATCH}), strict=True):
+    for ours, expected in zip(
+        run(entry, stem), ReferenceEvaluator(small_detector()).run(None, {"image": BATCH}), strict=True
+    ):
         np.testing.assert_allclose(ours, expected, atol=tolerance * np.abs(expected).max())
 
 
@@ -145,22 +201,32 @@ def test_int8_kernels_match_numpy(tmp_path, chip, unit, run, instruction):
     expected = in_sixteenths(integer_network())
     steps = 16 * np.abs(run(entry, stem)[0] - expected)
     # Fixed-point multipliers round a few ties the other way.
-    assert (expected.std() > 0.5, steps.max() <= 2, (steps > 0).mean() < 0.15) == (True, True, True), (steps.max(), (steps > 0).mean())
+    assert (expected.std() > 0.5, steps.max() <= 2, (steps > 0).mean() < 0.15) == (True, True, True), (
+        steps.max(),
+        (steps > 0).mean(),
+    )
 
 
-@pytest.mark.parametrize(("chip", "precision", "instruction"), [("orin-nx", "fp16", "wmma.mma"), ("rtx-3080-ti", "int8", "wmma.mma"), ("rtx-4090", "fp32", "fma")])
+@pytest.mark.parametrize(
+    ("chip", "precision", "instruction"),
+    [("orin-nx", "fp16", "wmma.mma"), ("rtx-3080-ti", "int8", "wmma.mma"), ("rtx-4090", "fp32", "fma")],
+)
 def test_cuda_goes_through_nvcc(tmp_path, chip, precision, instruction):
     if not shutil.which("nvcc"):
         pytest.skip("nvcc is not installed")
     entry, stem = compiled(tmp_path, small_detector(), chip, "gpu", precision)
-    subprocess.run(["nvcc", f"-arch={entry['isa']}", "-w", "--cubin", "--keep", stem.with_suffix(".cu")], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["nvcc", f"-arch={entry['isa']}", "-w", "--cubin", "--keep", stem.with_suffix(".cu")], cwd=tmp_path, check=True
+    )
     assert instruction in stem.with_suffix(".ptx").read_text()
 
 
 def test_half_precision_opencl_compiles(tmp_path):
     _, stem = compiled(tmp_path, small_detector(), "sa8155p", "gpu", "fp16")
     assert "half" in stem.with_suffix(".cl").read_text()
-    subprocess.run([tool("clang-19", "clang"), "--target=spir", "-w", "-fsyntax-only", stem.with_suffix(".cl")], check=True)
+    subprocess.run(
+        [tool("clang-19", "clang"), "--target=spir", "-w", "-fsyntax-only", stem.with_suffix(".cl")], check=True
+    )
 
 
 def test_the_manifest_places_and_prices_every_kernel(tmp_path, command):
@@ -169,7 +235,10 @@ def test_the_manifest_places_and_prices_every_kernel(tmp_path, command):
     assert (npu["files"], {kernel["unit"] for kernel in npu["kernels"]}) == ([], {"npu", "cpu"})
     assert "no public compiler" in npu["note"]
     assert npu["predicted_ms"] == harness.simulate("m.onnx", "a1000", size=64).latency_ms
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"manifest.json", *(name for cpu in cpus for name in cpu["files"])}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "manifest.json",
+        *(name for cpu in cpus for name in cpu["files"]),
+    }
 
 
 @pytest.mark.parametrize(("chip", "precision"), [("a1000", "fp32"), ("sa8155p", "int8")])

@@ -11,7 +11,9 @@ from workloads.models.store import SAMPLE_PATH
 
 
 def test_simulate_prints_the_promised_keys_and_one_screen(command):
-    found = command("simulate", "yolov5s-lite", "--target", "a1000", "--scene", "4960x2912", "--size", "2560x1536", "--json").json
+    found = command(
+        "simulate", "yolov5s-lite", "--target", "a1000", "--scene", "4960x2912", "--size", "2560x1536", "--json"
+    ).json
     assert found["latency_low_ms"] < found["network_ms"] < found["latency_ms"] < found["latency_high_ms"]
     assert {"evidence", "macs", "energy_mj", "memory_mb"} < found.keys()
     for scene in ([], ["--scene", 4000, "--instances", 2]):
@@ -27,13 +29,32 @@ def test_the_lists_name_what_is_built_in(command):
 
 def test_detections_score_the_same_from_every_file_that_we_write(command, scenes):
     direct = command("evaluate", scenes, "--model", "sample", "--tile", 320, "--json").json
-    found = command("detect", "sample", scenes / "images", "--tile", 320, "--confidence", 0.001, "--json", "--coco", "coco.json", "--dota", "d.zip", "--draw", "drawn")
+    found = command(
+        "detect",
+        "sample",
+        scenes / "images",
+        "--tile",
+        320,
+        "--confidence",
+        0.001,
+        "--json",
+        "--coco",
+        "coco.json",
+        "--dota",
+        "d.zip",
+        "--draw",
+        "drawn",
+    )
     Path("ours.json").write_text(found.out)
     for name in ("ours.json", "coco.json"):
-        assert command("evaluate", scenes, "--detections", name, "--json").json["map50_95"] == pytest.approx(direct["map50_95"], abs=1e-3)
+        assert command("evaluate", scenes, "--detections", name, "--json").json["map50_95"] == pytest.approx(
+            direct["map50_95"], abs=1e-3
+        )
     assert direct["map50"] > 0.9
     with zipfile.ZipFile("d.zip") as archive:
-        assert archive.read("Task2_ship.txt").count(b"\n") == sum(row["class"] == "ship" for row in found.json["detections"])
+        assert archive.read("Task2_ship.txt").count(b"\n") == sum(
+            row["class"] == "ship" for row in found.json["detections"]
+        )
     assert len(list(Path("drawn").iterdir())) == 3
 
 
@@ -47,10 +68,15 @@ def test_data_sets_are_generated_tiled_and_inspected(command):
 
 def test_measure_adds_rows_that_calibrate_reads(command):
     for size in (64, 128):
-        found = command("measure", "yolov5n", "--size", size, "--seconds", 0, "--kernels", "--out", "t.csv", "--json").json
+        found = command(
+            "measure", "yolov5n", "--size", size, "--seconds", 0, "--kernels", "--out", "t.csv", "--json"
+        ).json
     assert found["min_ms"] <= found["latency_ms"] <= found["p99_ms"]
     assert "Conv" in {kernel["operators"] for kernel in found["kernels"]}
-    assert command("calibrate", "t.csv", "--target", "host", "--out", "mine.toml", "--json").json["fits"][0]["timings"] == 2
+    assert (
+        command("calibrate", "t.csv", "--target", "host", "--out", "mine.toml", "--json").json["fits"][0]["timings"]
+        == 2
+    )
     assert command("simulate", "yolov5n", "--target", "mine.toml", "--json").json["evidence"] == "calibrated"
 
 
@@ -111,9 +137,14 @@ def test_bad_input_is_one_message_and_status_2(command, scenes, line, cause):
     ("code", "unwanted"),
     [
         ("import harness.pytest_plugin", "numpy onnx pydantic typer"),
-        ("import harness; harness.simulate('yolo11n', 'a1000', scene=2000)", "cv2 matplotlib onnxruntime scipy torch tvm"),
+        (
+            "import harness; harness.simulate('yolo11n', 'a1000', scene=2000)",
+            "cv2 matplotlib onnxruntime scipy torch tvm",
+        ),
     ],
 )
 def test_heavy_libraries_load_only_where_they_are_needed(code, unwanted):
-    loaded = subprocess.check_output([sys.executable, "-c", f"{code}; import json, sys; print(json.dumps(list(sys.modules)))"])
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; import json, sys; print(json.dumps(list(sys.modules)))"]
+    )
     assert set(unwanted.split()).isdisjoint(json.loads(loaded))

@@ -12,12 +12,20 @@ def test_budget(orbit_predict):
 
 def test_a_budget_is_checked_on_each_chosen_chip(pytester):
     pytester.makepyfile(BUDGET.format(model="yolo11n", limit=90))
-    result = pytester.runpytest_subprocess("--orbit-target", "rtx-4090,xavier-nx", "--orbit-target", "sa8155p", "--benchmark-json", "b.json")
+    result = pytester.runpytest_subprocess(
+        "--orbit-target", "rtx-4090,xavier-nx", "--orbit-target", "sa8155p", "--benchmark-json", "b.json"
+    )
     result.assert_outcomes(passed=1, failed=2)
     result.stdout.fnmatch_lines(["*predicted, not timed*", "*test_budget?rtx-4090? (predicted)*"])
     first = json.loads((pytester.path / "b.json").read_bytes())["benchmarks"][0]
-    assert first["stats"]["median"] == pytest.approx(harness.simulate("yolo11n", "rtx-4090", scene=2000).latency_ms / 1e3)
-    assert [c.target for c in harness.report(pytester.path / "b.json", out=None).candidates] == ["rtx-4090", "xavier-nx", "sa8155p"]
+    assert first["stats"]["median"] == pytest.approx(
+        harness.simulate("yolo11n", "rtx-4090", scene=2000).latency_ms / 1e3
+    )
+    assert [c.target for c in harness.report(pytester.path / "b.json", out=None).candidates] == [
+        "rtx-4090",
+        "xavier-nx",
+        "sa8155p",
+    ]
 
 
 def test_saved_benchmarks_catch_a_regression(pytester):

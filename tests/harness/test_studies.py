@@ -41,11 +41,18 @@ def test_the_default_report_has_every_model_chip_and_precision(command):
     with Path("orbitbench-report/results.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     for model in MODELS:
-        own = {(row["target"], row["precision"]) for row in rows if row["model"] == model and row["map50_evidence"] == "not measured"}
+        own = {
+            (row["target"], row["precision"])
+            for row in rows
+            if row["model"] == model and row["map50_evidence"] == "not measured"
+        }
         assert (len(own), {target for target, _ in own}) == (14, set(BUILT_IN))
     assert {row["map50_evidence"] for row in rows} == {"measured", "published", "not measured"}
     text = Path("orbitbench-report/report.md").read_text(encoding="utf-8")
-    assert all(part in text for part in ("within noise", "per millisecond", "Space heritage", "Family out", "Sample detections"))
+    assert all(
+        part in text
+        for part in ("within noise", "per millisecond", "Space heritage", "Family out", "Sample detections")
+    )
 
 
 def test_each_latency_is_paired_with_the_score_at_its_precision(command, scenes):
@@ -65,18 +72,29 @@ def test_the_status_says_whether_anything_fits(command, limit, status, answer):
 
 
 def test_the_search_picks_the_best_that_fits_the_memory(counted):
-    text = 'models = "yolov5s"\ntargets = "rtx-4090"\nprecisions = "fp16"\ntiles = 640\nscene = 4000\nbatches = [1, 8]\n'
-    (free,), (tight,) = (harness.report(study(text + budget), out=None).candidates for budget in ("", "[budget]\nmemory_mb = 80"))
+    text = (
+        'models = "yolov5s"\ntargets = "rtx-4090"\nprecisions = "fp16"\ntiles = 640\nscene = 4000\nbatches = [1, 8]\n'
+    )
+    (free,), (tight,) = (
+        harness.report(study(text + budget), out=None).candidates for budget in ("", "[budget]\nmemory_mb = 80")
+    )
     assert (free.instances, tight.batch, tight.instances, tight.verdict.outcome) == (2, 1, 1, "pass")
     assert free.latency_ms.value < tight.latency_ms.value
 
 
 def test_a_mission_sets_the_pace(counted):
-    results = harness.report(study(f"{SMALL}[mission]\naltitude_km = 500\ngsd_m = 1\nswath_km = 10\nduty = 0.1"), out=None)
+    results = harness.report(
+        study(f"{SMALL}[mission]\naltitude_km = 500\ngsd_m = 1\nswath_km = 10\nduty = 0.1"), out=None
+    )
     orbit, first = results.workloads[0].orbit, results.candidates[0]
     assert orbit.scene_interval_ms == pytest.approx(1e3 * 4 / (7.06 * 10), rel=0.01)
-    assert (first.verdict.checks[0].limit, first.verdict.checks[0].allowed) == ("scene interval", orbit.scene_interval_ms)
-    assert first.energy_wh_per_orbit.value == pytest.approx(18 * first.latency_ms.value / 1e3 * orbit.scenes_per_orbit / 3600)
+    assert (first.verdict.checks[0].limit, first.verdict.checks[0].allowed) == (
+        "scene interval",
+        orbit.scene_interval_ms,
+    )
+    assert first.energy_wh_per_orbit.value == pytest.approx(
+        18 * first.latency_ms.value / 1e3 * orbit.scenes_per_orbit / 3600
+    )
 
 
 def test_a_rerun_does_only_what_changed(counted):
@@ -84,7 +102,9 @@ def test_a_rerun_does_only_what_changed(counted):
     text = SMALL.replace('"orin-nx"', '"mine.toml"')
     first = harness.report(study(text), out=None)
     assert (harness.report(study(text), out=None).candidates, len(counted)) == (first.candidates, 8)
-    Path("mine.toml").write_text(Path("mine.toml").read_text(encoding="utf-8").replace("gpu = 918.0", "gpu = 500.0"), encoding="utf-8")
+    Path("mine.toml").write_text(
+        Path("mine.toml").read_text(encoding="utf-8").replace("gpu = 918.0", "gpu = 500.0"), encoding="utf-8"
+    )
     harness.report(study(text), out=None)
     assert [title.rpartition(" ")[2] for title in counted[8:]] == ["orin-nx"] * 4
 
@@ -153,7 +173,9 @@ def test_a_mistake_in_a_study_names_the_key(command, mistake, cause):
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_the_examples_find_something_that_fits(path, tmp_path, scenes):
     shutil.copytree(scenes, tmp_path / "scenes")
-    outcomes = {candidate.verdict.outcome for candidate in harness.report(shutil.copy(path, tmp_path), out=None).candidates}
+    outcomes = {
+        candidate.verdict.outcome for candidate in harness.report(shutil.copy(path, tmp_path), out=None).candidates
+    }
     assert "pass" in outcomes
     assert len(outcomes) > 1
 
@@ -162,7 +184,10 @@ def test_the_examples_find_something_that_fits(path, tmp_path, scenes):
 def test_a_cluster_gives_the_local_results_even_when_a_worker_dies(tmp_path, monkeypatch, scenes):
     from distributed import LocalCluster
 
-    marker, path = tmp_path / "died", study(f'{SMALL}data = "{scenes}"\nprecisions = "int8"'.replace("yolov5s", "sample"), tmp_path / "s.toml")
+    marker, path = (
+        tmp_path / "died",
+        study(f'{SMALL}data = "{scenes}"\nprecisions = "int8"'.replace("yolov5s", "sample"), tmp_path / "s.toml"),
+    )
 
     def dies_once():
         if not marker.exists():
@@ -170,11 +195,15 @@ def test_a_cluster_gives_the_local_results_even_when_a_worker_dies(tmp_path, mon
             os.kill(os.getpid(), signal.SIGKILL)
         return "survived"
 
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, worker_dashboard_address=None) as cluster:
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, worker_dashboard_address=None
+    ) as cluster:
         outcomes = dict(outcomes_of([dies_once, lambda: 1 / 0, os.getpid], cluster.scheduler_address))
         monkeypatch.setenv("ORBITBENCH_CACHE", str(tmp_path / "remote"))
         remote = harness.report(path, out=None, scheduler=cluster.scheduler_address)
     assert (outcomes[0], type(outcomes[1]), outcomes[2] != os.getpid()) == ("survived", ZeroDivisionError, True)
     monkeypatch.setenv("ORBITBENCH_CACHE", str(tmp_path / "local"))
-    assert remote.model_dump(exclude={"provenance"}) == harness.report(path, out=None).model_dump(exclude={"provenance"})
+    assert remote.model_dump(exclude={"provenance"}) == harness.report(path, out=None).model_dump(
+        exclude={"provenance"}
+    )
     assert any(candidate.accuracy for candidate in remote.candidates)

@@ -30,7 +30,11 @@ def candidate(ms=100.0, map50=None, dataset="ships", **fields):
 )
 def test_verdicts(limits, outcome, binds, margin):
     verdict = judge(candidate(map50=0.6), Budget(**limits))
-    assert (verdict.outcome, verdict.checks[0].limit, verdict.checks[0].margin) == (outcome, binds, pytest.approx(margin))
+    assert (verdict.outcome, verdict.checks[0].limit, verdict.checks[0].margin) == (
+        outcome,
+        binds,
+        pytest.approx(margin),
+    )
 
 
 def test_unmeasured_accuracy_never_passes_and_capacity_always_counts():
@@ -39,7 +43,9 @@ def test_unmeasured_accuracy_never_passes_and_capacity_always_counts():
     assert judge(candidate(memory_mb=Figure(value=9, grade="datasheet"), capacity_mb=8), Budget()).outcome == "fail"
 
 
-@given(st.lists(st.tuples(st.integers(1, 6), st.integers(1, 6), st.sampled_from("ab"), st.sampled_from("xy")), max_size=25))
+@given(
+    st.lists(st.tuples(st.integers(1, 6), st.integers(1, 6), st.sampled_from("ab"), st.sampled_from("xy")), max_size=25)
+)
 def test_the_front_is_what_nothing_on_the_same_data_dominates(points):
     candidates = [candidate(ms, score / 10, data, target=target) for ms, score, data, target in points]
     mark_fronts(candidates)

@@ -61,13 +61,21 @@ def test_the_page_in_a_browser(hostile, tmp_path):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(Path(alone).as_uri())
         assert page.title().startswith("=1+1 <script>")
-        assert page.evaluate("Array.from(document.images).every(image => image.naturalWidth > 0) && document.images.length") > 4
+        assert (
+            page.evaluate(
+                "Array.from(document.images).every(image => image.naturalWidth > 0) && document.images.length"
+            )
+            > 4
+        )
         table = page.locator("details", has_text="candidates").first
         table.locator("summary").click()
         column = table.locator("th").all_inner_texts().index("Latency (ms)") + 1
 
         def latencies():
-            return [float(text.split()[0].replace(",", "")) for text in table.locator(f"tr:visible td:nth-child({column})").all_inner_texts()]
+            return [
+                float(text.split()[0].replace(",", ""))
+                for text in table.locator(f"tr:visible td:nth-child({column})").all_inner_texts()
+            ]
 
         before = latencies()
         for descending in (False, True):

@@ -32,7 +32,9 @@ def test_fp16_rounds_what_a_half_cannot_hold():
 def test_int8_quantises_every_convolution_and_leaves_decoding_in_floating_point(scenes):
     from workloads.imagery.scene import read_rgb
 
-    batch = (read_rgb(next((scenes / "images").iterdir()))[:320, :320].transpose(2, 0, 1)[None] / 255).astype(np.float32)
+    batch = (read_rgb(next((scenes / "images").iterdir()))[:320, :320].transpose(2, 0, 1)[None] / 255).astype(
+        np.float32
+    )
     model = model_of("sample").proto
     quantised = in_int8("sample", model, (320, 320), [batch])
     restored = {node.output[0] for node in quantised.graph.node if node.op_type == "DequantizeLinear"}
@@ -43,7 +45,13 @@ def test_int8_quantises_every_convolution_and_leaves_decoding_in_floating_point(
 
 
 def test_deployed_precisions_score_near_fp32(scenes):
-    fp32, fp16, int8 = (harness.evaluate(scenes, "sample", precision=precision, backend="onnxruntime") for precision in ("fp32", "fp16", "int8"))
+    fp32, fp16, int8 = (
+        harness.evaluate(scenes, "sample", precision=precision, backend="onnxruntime")
+        for precision in ("fp32", "fp16", "int8")
+    )
     assert fp32.map50 > 0.9
-    assert (fp16.map50_95, int8.map50_95) == (pytest.approx(fp32.map50_95, abs=0.01), pytest.approx(fp32.map50_95, abs=0.05))
+    assert (fp16.map50_95, int8.map50_95) == (
+        pytest.approx(fp32.map50_95, abs=0.01),
+        pytest.approx(fp32.map50_95, abs=0.05),
+    )
     assert int8.map50_95 != fp32.map50_95

@@ -15,7 +15,9 @@ from targets.cost.engine import Engine
 from targets.cost.evidence import pooled_errors
 from targets.cost.inference import price
 
-SHIPPED = {(found["chip"], found["unit"], found["runtime"]): found for found in json.loads(VALIDATION_PATH.read_bytes())}
+SHIPPED = {
+    (found["chip"], found["unit"], found["runtime"]): found for found in json.loads(VALIDATION_PATH.read_bytes())
+}
 
 
 def error(rows, key="predicted_ms"):
@@ -30,10 +32,14 @@ def test_the_shipped_files_are_what_the_published_timings_give(name):
     kernels = resolver()(timings[0])
     for unit in chip.units:
         for runtime in chip.units[unit].runtimes:
-            old, new = (price(kernels, Engine.of(either, unit, runtime=runtime)).estimate() for either in (chip, refitted))
+            old, new = (
+                price(kernels, Engine.of(either, unit, runtime=runtime)).estimate() for either in (chip, refitted)
+            )
             assert (new.latency_ms, new.high_ms) == pytest.approx((old.latency_ms, old.high_ms), rel=0.01)
     for found in validate(chip, timings, resolver()):
-        assert error(asdict(found)["rows"]) == pytest.approx(error(SHIPPED[name, found.unit, found.runtime]["rows"]), abs=0.002)
+        assert error(asdict(found)["rows"]) == pytest.approx(
+            error(SHIPPED[name, found.unit, found.runtime]["rows"]), abs=0.002
+        )
 
 
 @pytest.mark.parametrize(
@@ -60,7 +66,9 @@ def test_nine_in_ten_timings_lie_inside_their_interval():
 
 def test_a_left_out_model_and_its_twins_do_not_reach_their_own_prediction():
     chip, timings = published()["a1000"]
-    changed = [t.model_copy(update={"latency_ms": 3 * t.latency_ms}) if t.model == "yolov8n-pose" else t for t in timings]
+    changed = [
+        t.model_copy(update={"latency_ms": 3 * t.latency_ms}) if t.model == "yolov8n-pose" else t for t in timings
+    ]
     (before,), (after,) = (validate(chip, rows, resolver()) for rows in (timings, changed))
     same = [old.model for old, new in zip(before.rows, after.rows, strict=True) if old.predicted_ms == new.predicted_ms]
     assert same == ["yolov8n", "yolov8n-seg", "yolov8n-pose"]
@@ -72,10 +80,14 @@ def board_from(start, actual, choose):
     six = choose(rows)
     chip, (outcome,) = calibrate(load_chip(start), six, resolver(), pooled_errors())
     others = [t for t in rows if t not in six]
-    return outcome, np.mean([abs(price(resolver()(t), Engine.of(chip)).estimate().latency_ms / t.latency_ms - 1) for t in others])
+    return outcome, np.mean(
+        [abs(price(resolver()(t), Engine.of(chip)).estimate().latency_ms / t.latency_ms - 1) for t in others]
+    )
 
 
-@pytest.mark.parametrize(("start", "actual"), [("xavier-nx", "orin-nx"), ("orin-nx", "xavier-nx"), ("rtx-4090", "rtx-3080-ti")])
+@pytest.mark.parametrize(
+    ("start", "actual"), [("xavier-nx", "orin-nx"), ("orin-nx", "xavier-nx"), ("rtx-4090", "rtx-3080-ti")]
+)
 def test_six_timings_fit_a_new_gpu(start, actual):
     pairs = {(model, side) for model in ("yolov8n", "yolov8m", "yolov9s") for side in (320, 960)}
     outcome, unseen = board_from(start, actual, lambda rows: [t for t in rows if (t.model, t.width) in pairs])
@@ -87,14 +99,17 @@ def test_a_users_fit_is_their_board_and_power_modes_stay_apart(tmp_path):
     lines = ["model,width,height,batch,precision,latency_ms,power_mode,runtime"]
     for model in ("yolov5s", "yolo11n", "yolo11m"):
         for mode in ("20W", "10W"):
-            lines.append(f"{model},640,640,1,fp16,{2 * harness.simulate(model, 'xavier-nx', power_mode=mode).latency_ms},{mode},my-runtime")
+            ms = 2 * harness.simulate(model, "xavier-nx", power_mode=mode).latency_ms
+            lines.append(f"{model},640,640,1,fp16,{ms},{mode},my-runtime")
     (tmp_path / "t.csv").write_text("\n".join(lines))
     (outcome,) = harness.calibrate(tmp_path / "t.csv", "xavier-nx", board := tmp_path / "board.toml").outcomes
     assert (outcome.error_before, outcome.error_after) == pytest.approx((0.5, 0), abs=0.02)
     for mode, grade in (("20W", "calibrated"), ("10W", "calibrated"), ("15W", "datasheet")):
         found = harness.simulate("yolo11s", board, power_mode=mode)
         assert found.evidence == grade
-        assert found.latency_ms == pytest.approx(2 * harness.simulate("yolo11s", "xavier-nx", power_mode=mode).latency_ms, rel=0.03)
+        assert found.latency_ms == pytest.approx(
+            2 * harness.simulate("yolo11s", "xavier-nx", power_mode=mode).latency_ms, rel=0.03
+        )
     assert harness.simulate("yolo11s", board, runtime="tensorrt").evidence == "proxy"
 
 
@@ -111,4 +126,7 @@ def test_the_host_times_itself_once(monkeypatch, tmp_path):
     monkeypatch.setattr(host, "FITTED", {"yolov5n": [(64, 64), (160, 160)], "resnet18": [(64, 64)]})
     first = harness.simulate("yolov5n", "host", size=128)
     monkeypatch.delattr(host, "time_networks")
-    assert (first.evidence, harness.simulate("yolov5n", "host", size=128).latency_ms) == ("calibrated", first.latency_ms)
+    assert (first.evidence, harness.simulate("yolov5n", "host", size=128).latency_ms) == (
+        "calibrated",
+        first.latency_ms,
+    )

@@ -28,19 +28,28 @@ SETTINGS = [
 
 def test_every_setting_is_priced_grows_with_the_input_and_stays_under_the_peak():
     for chip, unit, precision, mode in SETTINGS:
-        small, large = (harness.simulate("yolo11x", chip, size=size, unit=unit, precision=precision, power_mode=mode) for size in (320, 2048))
+        small, large = (
+            harness.simulate("yolo11x", chip, size=size, unit=unit, precision=precision, power_mode=mode)
+            for size in (320, 2048)
+        )
         assert 0 < small.latency_low_ms < small.latency_ms < small.latency_high_ms
         assert large.latency_ms > 3 * small.latency_ms
         engine = large.inference.engine
         winograd = 2.25 if unit == "cpu" else 1  # the phone runtimes that were timed use it
-        assert large.macs / large.latency_ms < winograd * engine.unit.macs_per_cycle[precision] * engine.cycles_per_ms, (chip, unit, precision)
+        assert (
+            large.macs / large.latency_ms < winograd * engine.unit.macs_per_cycle[precision] * engine.cycles_per_ms
+        ), (chip, unit, precision)
 
 
 @pytest.mark.parametrize("chip", ["a1000", "sa8155p", "orin-nx"])
 def test_fewer_channels_are_not_proportionally_faster(chip):
     def ms(channels):
         g = Graph(("n", channels, "h", "w"))
-        return price(kernels(g.model(g.conv("image", channels, channels)), (40, 40)), Engine.of(load_chip(chip))).estimate().latency_ms
+        return (
+            price(kernels(g.model(g.conv("image", channels, channels)), (40, 40)), Engine.of(load_chip(chip)))
+            .estimate()
+            .latency_ms
+        )
 
     assert ms(61) > 0.98 * ms(64)  # 9% fewer MACs
     assert ms(64) > ms(32) > 0.3 * ms(64)  # 75% fewer
@@ -93,7 +102,10 @@ def test_no_prediction_depends_on_a_name(tmp_path):
     from harness.loading import model_of
 
     onnx.save(model_of("yolo11n").proto, tmp_path / "anything.onnx")
-    assert harness.simulate(tmp_path / "anything.onnx", "orin-nx").latency_ms == harness.simulate("yolo11n", "orin-nx").latency_ms
+    assert (
+        harness.simulate(tmp_path / "anything.onnx", "orin-nx").latency_ms
+        == harness.simulate("yolo11n", "orin-nx").latency_ms
+    )
 
 
 def test_a_pipeline_by_hand():
@@ -106,7 +118,9 @@ def test_a_pipeline_by_hand():
 
 @given(st.lists(st.floats(0.1, 9), min_size=3, max_size=3), st.integers(1, 300), st.integers(1, 4))
 def test_counting_later_rounds_matches_simulating_them(times, batches, instances):
-    steps = [Step(str(index), unit, ms) for index, (unit, ms) in enumerate(zip(("cpu", "npu", "cpu"), times, strict=True))]
+    steps = [
+        Step(str(index), unit, ms) for index, (unit, ms) in enumerate(zip(("cpu", "npu", "cpu"), times, strict=True))
+    ]
     whole = schedule(steps, batches, instances, {}, rounds=1000)
     assert schedule(steps, batches, instances, {}).total_ms == pytest.approx(whole.total_ms, rel=0.05)
     assert batches * max(times[1], times[0] + times[2]) - 1e-6 <= whole.total_ms <= batches * sum(times) + 1e-6
@@ -119,19 +133,27 @@ def test_a_scene_is_its_tiles_and_the_cpus_stages():
     scene = harness.simulate("yolov5s", "a1000", size="2560x1536", scene="4960x2912")
     assert (scene.macs, scene.network_ms) == (4 * one.macs, pytest.approx(4 * one.latency_ms))
     assert scene.latency_ms == pytest.approx(sum(stage.busy_ms for stage in scene.scene.stages))
-    assert harness.simulate("yolov5s", "a1000", size="2560x1536", scene="4960x2912", instances=2).latency_ms < scene.latency_ms
+    assert (
+        harness.simulate("yolov5s", "a1000", size="2560x1536", scene="4960x2912", instances=2).latency_ms
+        < scene.latency_ms
+    )
 
 
 def test_objects_enhancement_and_the_p2_head_cost_cpu_time():
     def stages(model, **options):
-        found = harness.simulate(model, "orin-nx", scene=SceneSpec((1024, 1024), harness.Settings(fit="resize"), **options))
+        found = harness.simulate(
+            model, "orin-nx", scene=SceneSpec((1024, 1024), harness.Settings(fit="resize"), **options)
+        )
         return {stage.name: stage.busy_ms for stage in found.scene.stages}, found.work.candidates
 
     (plain, candidates), (p2, more) = stages("yolo11n"), stages("yolo11n-p2")
     assert (more / candidates, p2["decode"] / plain["decode"]) == pytest.approx((34_000 / 8400,) * 2)
     assert stages("yolo11n", objects=20_000)[0]["nms"] > 100 * plain["nms"]
     assert "enhance" not in plain
-    assert stages("yolo11n", enhancement=Enhancement(True, True))[0]["enhance"] > stages("yolo11n", enhancement=Enhancement(clahe=True))[0]["enhance"]
+    assert (
+        stages("yolo11n", enhancement=Enhancement(True, True))[0]["enhance"]
+        > stages("yolo11n", enhancement=Enhancement(clahe=True))[0]["enhance"]
+    )
 
 
 def test_the_papers_timings_change_no_prediction(monkeypatch):

@@ -38,7 +38,9 @@ def test_a_saved_format_1_chip_file_opens_whole():
     ],
 )
 def test_a_mistake_in_a_chip_file_names_the_field(tmp_path, old, new, cause):
-    (tmp_path / "c.toml").write_text((DATA / "a1000.toml").read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    (tmp_path / "c.toml").write_text(
+        (DATA / "a1000.toml").read_text(encoding="utf-8").replace(old, new), encoding="utf-8"
+    )
     with pytest.raises(TargetError, match=cause):
         read_chip(tmp_path / "c.toml")
 
@@ -53,10 +55,16 @@ def test_a_mistake_in_a_chip_file_names_the_field(tmp_path, old, new, cause):
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path_factory, times, separator, end, above, titled, comma):
     cells = [f'"{ms:.2f}"'.replace(".", ",") if comma else f"{ms:.2f}" for ms in times]
-    rows = [[titled(title) for title in HEADER.split(",")], *(["yolo11n", "640", "384", "1", "FP16", cell] for cell in cells), [""] * 6]
+    rows = [
+        [titled(title) for title in HEADER.split(",")],
+        *(["yolo11n", "640", "384", "1", "FP16", cell] for cell in cells),
+        [""] * 6,
+    ]
     path = tmp_path_factory.mktemp("tables") / "t.csv"
     path.write_bytes((above + end.join(separator.join(row) for row in rows)).encode())
-    assert [(t.width, t.height, t.precision, t.latency_ms) for t in read_timings(path)] == [(640, 384, "fp16", ms) for ms in times]
+    assert [(t.width, t.height, t.precision, t.latency_ms) for t in read_timings(path)] == [
+        (640, 384, "fp16", ms) for ms in times
+    ]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,13 @@ def test_products_by_hand():
     scores = g("MatMul", g("Transpose", tokens, perm=[0, 2, 1]), tokens)
     mixed = g("Einsum", scores, tokens, equation="bij,bcj->bci")
     found = kernels(g.model(g("Gemm", g("Flatten", mixed), np.ones((10, 1024)), transB=1)), (8, 8))
-    assert [k.product.macs for k in found.kernels if k.product.macs] == [64 * 6 * 9, 64 * 6 * 16, 256 * 256 * 4, 256 * 256 * 4, 10240]
+    assert [k.product.macs for k in found.kernels if k.product.macs] == [
+        64 * 6 * 9,
+        64 * 6 * 16,
+        256 * 256 * 4,
+        256 * 256 * 4,
+        10240,
+    ]
 
 
 def test_activations_and_residuals_fuse_and_lifetimes_set_the_peak():
@@ -53,7 +59,13 @@ def test_quantised_graphs_do_the_same_work(tmp_path):
     model = onnx.shape_inference.infer_shapes(model)
     feeds = iter([{"image": batches[0]}])
     reader = type("Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(feeds, None)})()
-    quantization.quantize_static(small_detector(), tmp_path / "q.onnx", reader, quantization.QuantFormat.QOperator, activation_type=quantization.QuantType.QUInt8)
+    quantization.quantize_static(
+        small_detector(),
+        tmp_path / "q.onnx",
+        reader,
+        quantization.QuantFormat.QOperator,
+        activation_type=quantization.QuantType.QUInt8,
+    )
     onnx.save(in_int8("m", model, (64, 64), batches), tmp_path / "qdq.onnx")
     assert "QLinearConv" in {node.op_type for node in onnx.load(tmp_path / "q.onnx").graph.node}
     for name in ("q", "qdq"):
@@ -71,7 +83,9 @@ def test_built_in_nms_is_priced():
     assert nms.vector_ops > 64 * 64
 
 
-@pytest.mark.parametrize(("name", "classes"), [("yolov5s", 3), ("yolov5s-lite", 80), ("yolo11n-p2", 150), ("yolov10n", 80), ("mixnet_s", 7)])
+@pytest.mark.parametrize(
+    ("name", "classes"), [("yolov5s", 3), ("yolov5s-lite", 80), ("yolo11n-p2", 150), ("yolov10n", 80), ("mixnet_s", 7)]
+)
 def test_traced_shapes_are_the_ones_that_run(name, classes):
     model = runnable(model_of(name, classes))
     shown = onnx.ModelProto()
@@ -98,7 +112,10 @@ def test_yolov5_sizes_are_the_published_ones(name, classes, millions, gflops):
     assert (found.weights / 1e6, 2 * found.macs / 1e9) == pytest.approx((millions, gflops), rel=0.01)
 
 
-@pytest.mark.parametrize(("scale", "millions", "gflops"), [("n", 2.6, 6.5), ("s", 9.4, 21.5), ("m", 20.1, 68.0), ("l", 25.3, 86.9), ("x", 56.9, 194.9)])
+@pytest.mark.parametrize(
+    ("scale", "millions", "gflops"),
+    [("n", 2.6, 6.5), ("s", 9.4, 21.5), ("m", 20.1, 68.0), ("l", 25.3, 86.9), ("x", 56.9, 194.9)],
+)
 def test_yolo11_sizes_are_table_5(scale, millions, gflops):
     """The table counts convolutions only, with batch norm folded in."""
     found = model_of(f"yolo11{scale}", 80).kernels()

@@ -14,7 +14,9 @@ def space(tmp_path_factory):
     """A generated set with training and validation parts."""
     folder = tmp_path_factory.mktemp("data") / "space"
     for seed, (split, count) in enumerate((("train", 10), ("valid", 4))):
-        write_dataset(folder / split, synthetic.generate("space", count, (96, 96), seed), synthetic.class_names("space"))
+        write_dataset(
+            folder / split, synthetic.generate("space", count, (96, 96), seed), synthetic.class_names("space")
+        )
     return folder
 
 

@@ -38,7 +38,9 @@ def test_with_replay_off_the_loss_and_gradients_are_stock_trainings(tiny):
     network, images = network_and_images()
     stock = copy.deepcopy(network)
     stock.args = get_cfg()
-    theirs = stock({"img": images, "batch_idx": LABELS[:, 0], "cls": LABELS[:, 1:2], "bboxes": LABELS[:, 2:] / 128})[0].sum()
+    theirs = stock({"img": images, "batch_idx": LABELS[:, 0], "cls": LABELS[:, 1:2], "bboxes": LABELS[:, 2:] / 128})[
+        0
+    ].sum()
     ours = SplitLoss(network, tiny)(network(images), LABELS, 128).sum()
     theirs.backward()
     ours.backward()
@@ -50,7 +52,9 @@ def test_with_replay_off_the_loss_and_gradients_are_stock_trainings(tiny):
 def test_varifocal_loss_is_its_equation():
     p, q = 0.3, 0.8
     found = Varifocal()(torch.logit(torch.tensor([p, p])), torch.tensor([q, 0]))
-    assert found.tolist() == pytest.approx([-q * (q * np.log(p) + (1 - q) * np.log(1 - p)), -0.75 * p**2 * np.log(1 - p)])
+    assert found.tolist() == pytest.approx(
+        [-q * (q * np.log(p) + (1 - q) * np.log(1 - p)), -0.75 * p**2 * np.log(1 - p)]
+    )
 
 
 @pytest.mark.parametrize(("share", "fires"), [(0.399, True), (0.4, False), (0.9, False)])

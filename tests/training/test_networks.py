@@ -19,9 +19,13 @@ from workloads.networks.export import deployable, to_onnx, weight_free_graph
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_shipped_graph_is_the_definition_and_counts_as_torch_does(name):
     def outline(model):
-        return [(node.op_type, node.attribute) for node in model.graph.node], sorted(list(tensor.dims) for tensor in model.graph.initializer)
+        return [(node.op_type, node.attribute) for node in model.graph.node], sorted(
+            list(tensor.dims) for tensor in model.graph.initializer
+        )
 
-    assert outline(onnx.load_from_string(lzma.decompress(graph_path(name).read_bytes()))) == outline(weight_free_graph(name))
+    assert outline(onnx.load_from_string(lzma.decompress(graph_path(name).read_bytes()))) == outline(
+        weight_free_graph(name)
+    )
     network = build(name, BUILT_IN[name].class_count).eval()
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         network(torch.zeros(1, 3, 192, 320))
@@ -39,10 +43,18 @@ def test_yolov5s_has_the_published_parameters(classes, count):
 def test_an_export_computes_what_torch_does_at_another_size(name):
     network, batch = build(name, 3).eval(), torch.rand(2, 3, 96, 160)
     with torch.no_grad():
-        np.testing.assert_allclose(reference(to_onnx(network, ModelCard(name)), batch.numpy())[0], deployable(network)(batch), rtol=1e-3, atol=1e-3)
+        np.testing.assert_allclose(
+            reference(to_onnx(network, ModelCard(name)), batch.numpy())[0],
+            deployable(network)(batch),
+            rtol=1e-3,
+            atol=1e-3,
+        )
 
 
-@pytest.mark.parametrize(("config", "options"), [("yolo11n", {}), ("yolo11n", {"nms": True, "conf": 0.01}), ("yolo11n-obb", {}), ("yolov10n", {})])
+@pytest.mark.parametrize(
+    ("config", "options"),
+    [("yolo11n", {}), ("yolo11n", {"nms": True, "conf": 0.01}), ("yolo11n-obb", {}), ("yolov10n", {})],
+)
 def test_ultralytics_own_exports_give_ultralytics_own_boxes(tmp_path, config, options):
     from ultralytics import YOLO
 

@@ -26,17 +26,24 @@ def weights(folder):
 
 
 def test_a_killed_run_resumes_to_the_same_weights_replay_included(frames, tiny, tmp_path, monkeypatch):
-    recipe, real = replace(tiny, replay_tau=0.9, enhancement=Enhancement(True, True, clip_limit=3.0)), loop.Trainer.run_epoch
+    recipe, real = (
+        replace(tiny, replay_tau=0.9, enhancement=Enhancement(True, True, clip_limit=3.0)),
+        loop.Trainer.run_epoch,
+    )
     whole = train("yolo11n", frames, recipe, tmp_path / "whole")
     with monkeypatch.context() as patch:
-        patch.setattr(loop.Trainer, "run_epoch", lambda self, epoch, step: sys.exit() if epoch else real(self, epoch, step))
+        patch.setattr(
+            loop.Trainer, "run_epoch", lambda self, epoch, step: sys.exit() if epoch else real(self, epoch, step)
+        )
         with pytest.raises(SystemExit):
             train("yolo11n", frames, recipe, tmp_path / "killed")
     assert train("yolo11n", frames, recipe, tmp_path / "killed")["images_seen"] == whole["images_seen"] > 16
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "whole"), rtol=0, atol=0)
     card = model_of(tmp_path / "whole/model.onnx").card
     assert (card.enhancement, card.fit) == (recipe.enhancement, "resize")
-    assert "enhance" in [stage.name for stage in harness.simulate(tmp_path / "whole/model.onnx", "a1000", scene=1024).scene.stages]
+    assert "enhance" in [
+        stage.name for stage in harness.simulate(tmp_path / "whole/model.onnx", "a1000", scene=1024).scene.stages
+    ]
     with pytest.raises(WorkloadError, match="another epochs"):
         train("yolo11n", frames, replace(recipe, epochs=3), tmp_path / "whole")
 
@@ -50,26 +57,75 @@ def test_with_no_small_objects_training_is_ordinary_and_says_so(frames, tiny, tm
 
 
 def test_the_anchor_model_learns(command, scenes):
-    command("train", "yolov5s-lite", "--data", scenes, "--profile", "small", "--size", 96, "--epochs", 1, "--set", "images_per_epoch=1600")
+    command(
+        "train",
+        "yolov5s-lite",
+        "--data",
+        scenes,
+        "--profile",
+        "small",
+        "--size",
+        96,
+        "--epochs",
+        1,
+        "--set",
+        "images_per_epoch=1600",
+    )
     assert harness.evaluate(scenes, "runs/yolov5s-lite/model.onnx").map50 > 0.1
     assert Path("runs/yolov5s-lite/curves.png").is_file()
-    command("train", "yolov5s-lite", "--data", scenes, *QUICK, "--set", "learning_rate=1e-9", "--weights", "runs/yolov5s-lite/best.pt", "--out", "again")
+    command(
+        "train",
+        "yolov5s-lite",
+        "--data",
+        scenes,
+        *QUICK,
+        "--set",
+        "learning_rate=1e-9",
+        "--weights",
+        "runs/yolov5s-lite/best.pt",
+        "--out",
+        "again",
+    )
     assert harness.evaluate(scenes, "again/model.onnx").map50 > 0.05
 
 
 def test_training_downloads_nothing_runs_nothing_and_leaves_the_data_alone(space, tmp_path):
     data = shutil.copytree(space, tmp_path / "data")
-    (data / "data.yaml").write_text("train: train/images\nval: valid/images\nnames: [a, b, c]\ndownload: open('ran', 'w')\n")
+    (data / "data.yaml").write_text(
+        "train: train/images\nval: valid/images\nnames: [a, b, c]\ndownload: open('ran', 'w')\n"
+    )
     before = {path: path.stat().st_mtime_ns for path in data.rglob("*")}
-    assert network_calls(tmp_path, ["train", "yolo11n", "--data", data, *QUICK], ["export", "runs/yolo11n/best.pt"]) == []
+    assert (
+        network_calls(tmp_path, ["train", "yolo11n", "--data", data, *QUICK], ["export", "runs/yolo11n/best.pt"]) == []
+    )
     assert before == {path: path.stat().st_mtime_ns for path in data.rglob("*")}
     assert not list(tmp_path.rglob("ran"))
 
 
 def test_two_processes_share_a_run(space, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", "--master-port=29641", "-m", "harness"]
-    options = ["train", "yolo11n", "--data", space, "--out", tmp_path / "run", *QUICK, "--set", "replay_tau=0.9", "--json"]
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        "--master-port=29641",
+        "-m",
+        "harness",
+    ]
+    options = [
+        "train",
+        "yolo11n",
+        "--data",
+        space,
+        "--out",
+        tmp_path / "run",
+        *QUICK,
+        "--set",
+        "replay_tau=0.9",
+        "--json",
+    ]
     printed = subprocess.check_output([*launch, *map(str, options)], timeout=240)
     assert json.loads(printed)["runs"][0]["images_seen"] >= 8
 

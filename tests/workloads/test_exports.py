@@ -62,7 +62,9 @@ def test_four_hundred_objects_in_a_tile_are_four_hundred(tmp_path):
 
 
 def test_a_full_built_in_selection_is_reported(tmp_path):
-    model = constant_detector(tmp_path / "m.onnx", [[[0, 0, 9, 9, 0.9, 0], [20, 20, 30, 30, 0.8, 1]]], end2end=True, names=NAMES)
+    model = constant_detector(
+        tmp_path / "m.onnx", [[[0, 0, 9, 9, 0.9, 0], [20, 20, 30, 30, 0.8, 1]]], end2end=True, names=NAMES
+    )
     assert "objects may be missing" in harness.detect(model, BLACK).notes[0]
 
 

@@ -47,7 +47,11 @@ def test_twelve_bit_values_get_one_stated_stretch_for_the_whole_scene(tmp_path):
 
 
 def test_four_bands_are_stated_and_can_be_chosen(tmp_path):
-    path = tiff(tmp_path / "a.tif", np.arange(10, 50, 10, dtype=np.uint8)[:, None, None].repeat(8, 1).repeat(8, 2), photometric="MINISBLACK")
+    path = tiff(
+        tmp_path / "a.tif",
+        np.arange(10, 50, 10, dtype=np.uint8)[:, None, None].repeat(8, 1).repeat(8, 2),
+        photometric="MINISBLACK",
+    )
     with open_scene(path) as scene:
         assert "bands 1, 2, 3 of 4" in scene.reading
     assert read_rgb(path, [4, 3, 1])[0, 0].tolist() == [40, 30, 10]
@@ -58,7 +62,9 @@ def test_four_bands_are_stated_and_can_be_chosen(tmp_path):
 def test_a_huge_tiff_is_read_by_windows(tmp_path):
     import tracemalloc
 
-    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 20_000, 20_000, 3, dtype="uint8", tiled=True, sparse_ok=True, **UTM) as file:
+    with rasterio.open(
+        tmp_path / "a.tif", "w", "GTiff", 20_000, 20_000, 3, dtype="uint8", tiled=True, sparse_ok=True, **UTM
+    ) as file:
         file.write(np.full((3, 10, 10), 200, np.uint8), window=((19_000, 19_010), (15_000, 15_010)))
     tracemalloc.start()
     with open_scene(tmp_path / "a.tif") as scene:
@@ -131,6 +137,8 @@ def test_clahe_is_a_clipped_histogram_blended_between_regions():
         tables[row, column] = 255 * (clipped + (counts - clipped).sum() / 256).cumsum() / 128**2
     far = (np.arange(256) / 128 - 0.5).clip(0, 1)
     shares = (1 - far, far)
-    expected = sum(np.outer(shares[row], shares[column]) * tables[row, column][grey] for row, column in np.ndindex(2, 2))
+    expected = sum(
+        np.outer(shares[row], shares[column]) * tables[row, column][grey] for row, column in np.ndindex(2, 2)
+    )
     ours = Enhancement(clahe=True, grid=2).apply(np.dstack([grey] * 3))
     assert np.abs(ours - expected[..., None]).max() <= 2

@@ -30,11 +30,19 @@ def scattered(rng, scene_wh, count, largest):
 
 
 @settings(max_examples=300)
-@given(st.integers(0, 2**32), st.integers(128, 1024), st.sampled_from([0, 1, 8, 32, 64, 100]), st.sampled_from([20, 150, 2500]))
+@given(
+    st.integers(0, 2**32),
+    st.integers(128, 1024),
+    st.sampled_from([0, 1, 8, 32, 64, 100]),
+    st.sampled_from([20, 150, 2500]),
+)
 def test_true_boxes_come_back_once_and_whole(seed, tile, overlap, largest):
     rng = np.random.default_rng(seed)
     scene_wh = rng.integers(100, 2600, 2)
-    boxes, plan = scattered(rng, scene_wh, 120, largest), plan_tiles(tuple(scene_wh.tolist()), (tile, tile + 32), overlap)
+    boxes, plan = (
+        scattered(rng, scene_wh, 120, largest),
+        plan_tiles(tuple(scene_wh.tolist()), (tile, tile + 32), overlap),
+    )
     assert listed(merge_whole(cut(boxes, plan), plan)) == listed(boxes)
 
 
@@ -87,7 +95,9 @@ def test_seventy_thousand_boxes_need_no_matrix_of_pairs():
 def test_nms_is_the_plain_greedy_rule(seed, threshold):
     rng = np.random.default_rng(seed)
     corners = rng.uniform(0, 150, (600, 2))
-    boxes = Boxes.of(np.hstack([corners, corners + rng.uniform(10, 60, (600, 2))]), rng.integers(0, 2, 600), rng.random(600))
+    boxes = Boxes.of(
+        np.hstack([corners, corners + rng.uniform(10, 60, (600, 2))]), rng.integers(0, 2, 600), rng.random(600)
+    )
     rivals = (iou(boxes.xyxy[:, None], boxes.xyxy[None]) > threshold) & (boxes.classes[:, None] == boxes.classes)
     kept = []
     for index in np.argsort(-boxes.scores):

@@ -16,21 +16,50 @@ objects = st.lists(st.tuples(st.sampled_from(["plane", "ship"]), corner, corner,
 
 def files_for(kind, found):
     if kind == "yolo":
-        lines = [f"{int(n == 'ship')} {(x + w / 2) / 400} {(y + h / 2) / 200} {w / 400} {h / 200}" for n, x, y, w, h in found]
+        lines = [
+            f"{int(n == 'ship')} {(x + w / 2) / 400} {(y + h / 2) / 200} {w / 400} {h / 200}" for n, x, y, w, h in found
+        ]
         return {"labels/a.txt": lines, "data.yaml": ["names:", "  0: plane", "  1: ship"]}
     if kind == "yolo-obb":
-        shapes = [(n, np.array([[x, y], [x + w, y], [x + w, y + h], [x, y + h]]) / (400, 200)) for n, x, y, w, h in found]
-        return {"labels/a.txt": [f"{int(n == 'ship')} " + " ".join(map(str, c.ravel())) for n, c in shapes], "classes.txt": ["plane", "ship"]}
+        shapes = [
+            (n, np.array([[x, y], [x + w, y], [x + w, y + h], [x, y + h]]) / (400, 200)) for n, x, y, w, h in found
+        ]
+        return {
+            "labels/a.txt": [f"{int(n == 'ship')} " + " ".join(map(str, c.ravel())) for n, c in shapes],
+            "classes.txt": ["plane", "ship"],
+        }
     if kind == "dota":
-        return {"labelTxt/a.txt": ["imagesource:GoogleEarth", "gsd:null", *(f"{x} {y} {x + w} {y} {x + w} {y + h} {x} {y + h} {n} 0" for n, x, y, w, h in found)]}
+        return {
+            "labelTxt/a.txt": [
+                "imagesource:GoogleEarth",
+                "gsd:null",
+                *(f"{x} {y} {x + w} {y} {x + w} {y + h} {x} {y + h} {n} 0" for n, x, y, w, h in found),
+            ]
+        }
     if kind == "voc":
-        box = "<object><name>{}</name><bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></object>"
-        return {"Annotations/a.xml": ["<annotation>", *(box.format(n, x + w, y, x, y + h) for n, x, y, w, h in found), "</annotation>"]}
+        corners = "".join(f"<{tag}>{{}}</{tag}>" for tag in ("xmin", "ymin", "xmax", "ymax"))
+        box = "<object><name>{}</name><bndbox>" + corners + "</bndbox></object>"
+        return {
+            "Annotations/a.xml": [
+                "<annotation>",
+                *(box.format(n, x + w, y, x, y + h) for n, x, y, w, h in found),
+                "</annotation>",
+            ]
+        }
     if kind == "spark":
-        return {"val.csv": ["filename,class,bbox", *(f'a.jpg,{n},"[{y}, {x}, {y + h}, {x + w}]"' for n, x, y, w, h in found)]}
+        return {
+            "val.csv": [
+                "filename,class,bbox",
+                *(f'a.jpg,{n},"[{y}, {x}, {y + h}, {x + w}]"' for n, x, y, w, h in found),
+            ]
+        }
     labels = [{"image_id": 5, "category_id": 7 * (n == "ship"), "bbox": box} for n, *box in found]
     categories = [{"id": 7, "name": "ship"}, {"id": 0, "name": "plane"}]
-    return {"labels.json": [json.dumps({"images": [{"id": 5, "file_name": "a.png"}], "categories": categories, "annotations": labels})]}
+    return {
+        "labels.json": [
+            json.dumps({"images": [{"id": 5, "file_name": "a.png"}], "categories": categories, "annotations": labels})
+        ]
+    }
 
 
 def written(folder, files, end="\n", start=""):
@@ -75,8 +104,13 @@ def test_a_bad_label_names_its_file_and_line(tmp_path, kind, name, line, cause):
 def test_a_roboflow_layout_with_stale_paths(tmp_path):
     for split in ("train", "valid"):
         written(tmp_path / split, {"labels/a.txt": ["0 0.5 0.5 0.1 0.1"] * (1 + (split == "train"))})
-    (tmp_path / "data.yaml").write_text("train: C:\\Users\\x\\train\\images\nval: ../valid/images\ntest: ../test/images\nnames: [boat]\n")
-    assert [(part.class_names, len(part.samples[0].boxes)) for part in load_splits(tmp_path)] == [(("boat",), 2), (("boat",), 1)]
+    (tmp_path / "data.yaml").write_text(
+        "train: C:\\Users\\x\\train\\images\nval: ../valid/images\ntest: ../test/images\nnames: [boat]\n"
+    )
+    assert [(part.class_names, len(part.samples[0].boxes)) for part in load_splits(tmp_path)] == [
+        (("boat",), 2),
+        (("boat",), 1),
+    ]
 
 
 def test_a_set_without_separate_splits_cannot_be_trained_and_tested_on(scenes):
@@ -86,7 +120,9 @@ def test_a_set_without_separate_splits_cannot_be_trained_and_tested_on(scenes):
 
 @pytest.mark.parametrize("kind", ["overhead", "space"])
 def test_generated_scenes_follow_their_seed(kind):
-    (_, first, boxes), (_, again, _), (_, other, _) = (next(synthetic.generate(kind, 1, (320, 200), seed)) for seed in (1, 1, 2))
+    (_, first, boxes), (_, again, _), (_, other, _) = (
+        next(synthetic.generate(kind, 1, (320, 200), seed)) for seed in (1, 1, 2)
+    )
     assert (first == again).all()
     assert (first != other).any()
     assert len(boxes) == len(boxes.clipped((0, 0, 320, 200), 0.999)) > 0

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 
-import harness
 from workloads.boxes import hull, iou
 from workloads.data import speed
 from workloads.data.load import load_dataset
@@ -31,7 +30,9 @@ def test_every_set_loads_as_it_lies(real_data, name, kind, images):
     assert sum(len(sample.boxes) for sample in data.samples) >= images * 0.99
 
 
-@pytest.mark.parametrize(("name", "images", "classes"), [("airbus-aircraft", 38, 1), ("ships", 715, 1), ("spark", 1146, 11)])
+@pytest.mark.parametrize(
+    ("name", "images", "classes"), [("airbus-aircraft", 38, 1), ("ships", 715, 1), ("spark", 1146, 11)]
+)
 def test_split_sets_hold_their_published_counts(real_data, name, images, classes):
     parts = [load_dataset(real_data / name, split) for split in ("train", "valid")]
     assert (sum(len(part.samples) for part in parts), len(parts[0].class_names)) == (images, classes)
@@ -51,14 +52,24 @@ def test_sparks_row_first_table_agrees_with_its_yolo_copy(real_data):
 
 def test_speed_boxes_agree_with_independent_labels(real_data):
     path = real_data / "speed/train.json"
-    ours = {sample.image.name: sample.boxes.xyxy for sample in speed.read_all(path, json.loads(path.read_bytes())).samples}
+    ours = {
+        sample.image.name: sample.boxes.xyxy for sample in speed.read_all(path, json.loads(path.read_bytes())).samples
+    }
     assert ours["img000001.jpg"][0] == pytest.approx([553.75, 234.65, 1022.75, 687.57], abs=0.01)
     theirs = json.loads((real_data / "speed/chen2019_boxes_fold1.json").read_bytes())
-    assert np.median([iou(ours[row["image"]][0], hull(np.array(row["joints"])).clip(0, (1920, 1200) * 2)) for row in theirs]) > 0.95
+    assert (
+        np.median(
+            [iou(ours[row["image"]][0], hull(np.array(row["joints"])).clip(0, (1920, 1200) * 2)) for row in theirs]
+        )
+        > 0.95
+    )
 
 
 def test_speed_splits_seven_two_one_and_speed_plus_reads_its_camera(real_data):
-    parts = [{sample.image.name for sample in load_dataset(real_data / "speed", split).samples} for split in ("train", "valid", "test")]
+    parts = [
+        {sample.image.name for sample in load_dataset(real_data / "speed", split).samples}
+        for split in ("train", "valid", "test")
+    ]
     assert ([len(part) for part in parts], len(set().union(*parts))) == ([8400, 2400, 1200], 12_000)
     plus = load_dataset(real_data / "speed/speedplus", "train")
     assert all(len(sample.boxes) == 1 for sample in plus.samples)

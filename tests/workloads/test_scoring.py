@@ -23,7 +23,12 @@ seeds = st.integers(0, 2**32)
 
 
 def dataset(*labels, names=("a", "b", "c"), **flags):
-    return Dataset(Path("set"), "test", names, tuple(Sample(Path(f"{n}.png"), (1000, 1000), boxes, **flags) for n, boxes in enumerate(labels)))
+    return Dataset(
+        Path("set"),
+        "test",
+        names,
+        tuple(Sample(Path(f"{n}.png"), (1000, 1000), boxes, **flags) for n, boxes in enumerate(labels)),
+    )
 
 
 def random_case(seed, count=40):
@@ -31,10 +36,14 @@ def random_case(seed, count=40):
     for number in range(4):
         corners, sizes = rng.uniform(0, 500, (count, 2)), rng.uniform(5, 150, (count, 2))
         truth = Boxes.of(np.hstack([corners, corners + sizes]), rng.integers(0, 3, count))
-        samples.append(Sample(Path(f"{number}.png"), (700, 700), truth, rng.random(count) < 0.2, rng.random(count) < 0.05))
+        samples.append(
+            Sample(Path(f"{number}.png"), (700, 700), truth, rng.random(count) < 0.2, rng.random(count) < 0.05)
+        )
         picks = rng.integers(0, count, 2 * count)
         noisy = truth.xyxy[picks] + np.tile(sizes[picks], 2) * rng.uniform(-0.25, 0.25, (2 * count, 4))
-        detections.append(Boxes.of(noisy, np.where(rng.random(2 * count) < 0.9, truth.classes[picks], 0), rng.random(2 * count)))
+        detections.append(
+            Boxes.of(noisy, np.where(rng.random(2 * count) < 0.9, truth.classes[picks], 0), rng.random(2 * count))
+        )
     return Dataset(Path("set"), "test", ("a", "b", "c"), tuple(samples)), detections
 
 
@@ -47,7 +56,13 @@ def test_coco_scores_equal_pycocotools_with_no_cap(tmp_path_factory, seed):
     def entries(boxes, image, **columns):
         for k, (x1, y1, x2, y2) in enumerate(boxes.xyxy.tolist()):
             extra = {key: values[k].item() for key, values in columns.items()}
-            yield {"image_id": 10 - image, "category_id": 2 * int(boxes.classes[k]) + 1, "bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1), **extra}
+            yield {
+                "image_id": 10 - image,
+                "category_id": 2 * int(boxes.classes[k]) + 1,
+                "bbox": [x1, y1, x2 - x1, y2 - y1],
+                "area": (x2 - x1) * (y2 - y1),
+                **extra,
+            }
 
     labels = [row for n, s in enumerate(data.samples) for row in entries(s.boxes, n, iscrowd=s.crowd.astype(int))]
     truth = {
@@ -56,7 +71,9 @@ def test_coco_scores_equal_pycocotools_with_no_cap(tmp_path_factory, seed):
         "categories": [{"id": 2 * k + 1, "name": name} for k, name in enumerate("abc")],
         "annotations": [row | {"id": number} for number, row in enumerate(labels, 1)],
     }
-    found = [row for n, boxes in enumerate(detections) for row in entries(boxes, n, score=boxes.scores.round(2))]  # with ties
+    found = [
+        row for n, boxes in enumerate(detections) for row in entries(boxes, n, score=boxes.scores.round(2))
+    ]  # with ties
     for name, content in (("truth", truth), ("found", found)):
         (folder / f"{name}.json").write_text(json.dumps(content))
     coco = COCO(folder / "truth.json")
@@ -66,21 +83,36 @@ def test_coco_scores_equal_pycocotools_with_no_cap(tmp_path_factory, seed):
     oracle.accumulate()
     precision = np.ma.masked_less(oracle.eval["precision"][..., 0], 0)
     ours = harness.evaluate(folder / "truth.json", detections=folder / "found.json")
-    assert (ours.map50, ours.map50_95) == pytest.approx((precision[0, ..., 0].mean(), precision[..., 0].mean()), abs=1e-6)
-    assert [pair[1] for pair in ours.by_size.values()] == pytest.approx([precision[..., k].mean() for k in (1, 2, 3)], abs=1e-6)
+    assert (ours.map50, ours.map50_95) == pytest.approx(
+        (precision[0, ..., 0].mean(), precision[..., 0].mean()), abs=1e-6
+    )
+    assert [pair[1] for pair in ours.by_size.values()] == pytest.approx(
+        [precision[..., k].mean() for k in (1, 2, 3)], abs=1e-6
+    )
 
 
 def plain_dota_ap(data, detections, index, ignore_difficult):
     """Task 2's rule, one detection at a time."""
-    ranked = sorted((-s, n, box) for n, d in enumerate(detections) for s, box, c in zip(d.scores, d.xyxy.tolist(), d.classes, strict=True) if c == index)
+    ranked = sorted(
+        (-s, n, box)
+        for n, d in enumerate(detections)
+        for s, box, c in zip(d.scores, d.xyxy.tolist(), d.classes, strict=True)
+        if c == index
+    )
     skips = [sample.difficult & ignore_difficult for sample in data.samples]
-    objects = sum(((sample.boxes.classes == index) & ~skip).sum() for sample, skip in zip(data.samples, skips, strict=True))
+    objects = sum(
+        ((sample.boxes.classes == index) & ~skip).sum() for sample, skip in zip(data.samples, skips, strict=True)
+    )
     taken, hits = set(), []
     for _, n, (x1, y1, x2, y2) in ranked:
         truth = data.samples[n].boxes
         a1, b1, a2, b2 = truth.xyxy.T
-        shared = (np.minimum(x2, a2) - np.maximum(x1, a1) + 1).clip(0) * (np.minimum(y2, b2) - np.maximum(y1, b1) + 1).clip(0)
-        overlap = (truth.classes == index) * shared / ((x2 - x1 + 1) * (y2 - y1 + 1) + (a2 - a1 + 1) * (b2 - b1 + 1) - shared)
+        shared = (np.minimum(x2, a2) - np.maximum(x1, a1) + 1).clip(0) * (
+            np.minimum(y2, b2) - np.maximum(y1, b1) + 1
+        ).clip(0)
+        overlap = (
+            (truth.classes == index) * shared / ((x2 - x1 + 1) * (y2 - y1 + 1) + (a2 - a1 + 1) * (b2 - b1 + 1) - shared)
+        )
         best = overlap.argmax()
         if overlap[best] <= 0.5:
             hits.append(False)
@@ -113,7 +145,12 @@ def test_a_bootstrap_draw_is_the_score_of_the_repeated_scenes(seed, protocol):
 def test_the_protocols_differ_and_are_named():
     data, found = dataset(Boxes.of([[0, 0, 50, 50], [100, 100, 150, 150]])), [Boxes.of([0, 0, 50, 50])]
     coco, dota = score_coco(data, found), score_dota(data, found)
-    assert (coco.protocol, coco.map50, dota.protocol, dota.map50) == ("coco", pytest.approx(51 / 101), "dota", pytest.approx(6 / 11))
+    assert (coco.protocol, coco.map50, dota.protocol, dota.map50) == (
+        "coco",
+        pytest.approx(51 / 101),
+        "dota",
+        pytest.approx(6 / 11),
+    )
 
 
 def test_many_objects_scored_against_themselves_give_one_and_none_gives_zero():
@@ -126,7 +163,9 @@ def test_many_objects_scored_against_themselves_give_one_and_none_gives_zero():
 
 def test_classes_are_matched_by_name():
     data = dataset(Boxes.of([0, 0, 9, 9], 0), names=("small-vehicle", "ship"))
-    (found,), notes = to_dataset_classes([Boxes.of([[0, 0, 9, 9]] * 2, [2, 1])], ["Ship", "plane", "Small Vehicle"], data, "m")
+    (found,), notes = to_dataset_classes(
+        [Boxes.of([[0, 0, 9, 9]] * 2, [2, 1])], ["Ship", "plane", "Small Vehicle"], data, "m"
+    )
     assert found.classes.tolist() == [0]
     assert "plane" in notes[0]
     with pytest.raises(WorkloadError, match="--rename"):
@@ -135,7 +174,18 @@ def test_classes_are_matched_by_name():
 
 def test_the_operating_point_and_confusions_by_hand():
     data = dataset(Boxes.of([[0, 0, 50, 50], [100, 100, 150, 150]]), gsd_m=0.5)
-    found = [Boxes.of([[0, 0, 50, 50], [100, 100, 150, 150], [500, 500, 550, 550], [700, 0, 750, 50]], [0, 1, 0, 0], [0.9, 0.8, 0.7, 0.1])]
+    found = [
+        Boxes.of(
+            [[0, 0, 50, 50], [100, 100, 150, 150], [500, 500, 550, 550], [700, 0, 750, 50]],
+            [0, 1, 0, 0],
+            [0.9, 0.8, 0.7, 0.1],
+        )
+    ]
     point = operating_point(data, found, "coco", 0.25)
-    assert (point.precision, point.recall, point.false_alarms_per_scene, point.false_alarms_per_km2) == (1 / 3, 0.5, 2, 8)
+    assert (point.precision, point.recall, point.false_alarms_per_scene, point.false_alarms_per_km2) == (
+        1 / 3,
+        0.5,
+        2,
+        8,
+    )
     assert np.argwhere(confusion_matrix(data, found)).tolist() == [[0, 0], [0, 1], [3, 0]]

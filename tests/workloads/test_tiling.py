@@ -19,7 +19,9 @@ tiles = st.integers(4, 64).map(lambda count: 32 * count)
 @given(sides, sides, tiles, tiles, st.integers(0, 100), st.sampled_from([0, 32]))
 def test_tiles_cover_the_scene_with_the_overlap(width, height, tile_width, tile_height, overlap, step):
     plan = plan_tiles((width, height), (tile_width, tile_height), overlap, step)
-    for starts, side, limit, length in zip((plan.xs, plan.ys), plan.tile_wh, (tile_width, tile_height), (width, height), strict=True):
+    for starts, side, limit, length in zip(
+        (plan.xs, plan.ys), plan.tile_wh, (tile_width, tile_height), (width, height), strict=True
+    ):
         assert side <= limit
         assert starts[0] == 0
         assert starts[-1] + side == max(length, side)

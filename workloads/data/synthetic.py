@@ -67,7 +67,7 @@ def generate(kind: Kind, count: int, size_wh: Size, seed: int = 0) -> Iterator[P
         rng = np.random.default_rng([seed, number])
         area_px = size_wh[0] * size_wh[1]
         rgb = _ground(rng, size_wh) if kind == "overhead" else _sky(rng, size_wh)
-        boxes = _place(rng, rgb, kind, max(3, area_px // 22_000) if kind == "overhead" else rng.integers(1, 4))
+        boxes = _place(rng, rgb, kind, max(3, area_px // 22_000) if kind == "overhead" else int(rng.integers(1, 4)))
         noise = rng.standard_normal(rgb.shape, np.float32) * rng.uniform(1, 6)
         blurred = cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.4, 0.9))
         yield f"{kind}-{seed}-{number:04d}", (blurred + noise).clip(0, 255).astype(np.uint8), boxes
@@ -81,7 +81,7 @@ def _clouds(rng: np.random.Generator, size_wh: Size, cell_px: int, channels: int
 def _ground(rng: np.random.Generator, size_wh: Size) -> Array:
     tone = rng.uniform(50, 130) + rng.uniform(-18, 18, 3).astype(np.float32)
     texture = 9 * _clouds(rng, size_wh, 160, 3) + 10 * _clouds(rng, size_wh, 48, 1) + 4 * _clouds(rng, size_wh, 6, 1)
-    rgb = (tone + texture).clip(0, 255).astype(np.uint8)
+    rgb: Array = (tone + texture).clip(0, 255).astype(np.uint8)
     for _ in range(max(2, size_wh[0] * size_wh[1] // 30_000)):  # roads, roofs and trees, as distractors
         centre = rng.uniform(0, size_wh)
         colour = (rng.uniform(30, 190) + rng.uniform(-20, 20, 3)).tolist()

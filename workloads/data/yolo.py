@@ -38,7 +38,7 @@ def settings_in(folder: Path) -> Path | None:
 def read_listed(settings_path: Path, split_names: Sequence[str]) -> Dataset | None:
     """The split that a `data.yaml` lists, or None where its paths lead nowhere on this machine."""
     settings = _settings(settings_path)
-    entries = next((settings[name] for name in split_names if settings.get(name)), [])
+    entries: Any = next((settings[name] for name in split_names if settings.get(name)), [])
     entries = entries if isinstance(entries, list) else [entries]
     roots = [settings_path.parent / str(settings.get("path") or ""), settings_path.parent]
     found = [_locate(str(entry), roots) for entry in entries]
@@ -105,7 +105,7 @@ def _locate(entry: str, roots: Sequence[Path]) -> Path | None:
     """Follow a listed path, or its tail: Roboflow writes `../train/images`, others their own drive."""
     parts = PureWindowsPath(entry).parts
     tails = [Path(*parts[start:]) for start in range(max(len(parts) - 1, 1)) if ".." not in parts[start:]]
-    return next((root / tail for tail in [*tails, entry] for root in roots if (root / tail).exists()), None)
+    return next((root / tail for tail in [*tails, Path(entry)] for root in roots if (root / tail).exists()), None)
 
 
 def _class_names(path: Path, settings_path: Path | None) -> tuple[tuple[str, ...], bool]:

@@ -24,7 +24,7 @@ _PIECE_INSIDE = 0.6  # a wing tip's box lies inside its aircraft's without filli
 def merge_paper(tiles: Sequence[Boxes], plan: TilePlan, iou_threshold: float) -> Boxes:
     """The paper's rule: drop every box within T of a seam, then NMS. It loses objects wider than the overlap."""
     boxes, tile_of = _gather(tiles)
-    return nms(boxes[~_cut_sides(boxes.xyxy, plan.windows[tile_of], plan, PAPER_MARGIN_PX).any(1)], iou_threshold)
+    return nms(boxes[~_any_side(_cut_sides(boxes.xyxy, plan.windows[tile_of], plan, PAPER_MARGIN_PX))], iou_threshold)
 
 
 def merge_whole(tiles: Sequence[Boxes], plan: TilePlan) -> Boxes:
@@ -34,7 +34,7 @@ def merge_whole(tiles: Sequence[Boxes], plan: TilePlan) -> Boxes:
         return boxes
     windows = plan.windows[tile_of]
     cut = _cut_sides(boxes.xyxy, windows, plan, _CUT_MARGIN_PX)
-    is_piece = cut.any(1)
+    is_piece = _any_side(cut)
     seen = _bridged(boxes.xyxy, cut, windows)
     near = rectangles(intersection(seen, windows + np.array([-1, -1, 1, 1])))
     box_index, tile_index = shapely.STRtree(rectangles(plan.windows)).query(near)
@@ -46,7 +46,7 @@ def merge_whole(tiles: Sequence[Boxes], plan: TilePlan) -> Boxes:
 
     # A lone piece is overruled by a neighbouring tile that saw all of it, and beyond, and found nothing.
     other = plan.windows[tile_index]
-    clear = ~_cut_sides(boxes.xyxy[box_index], other, plan, _CUT_MARGIN_PX).any(1)
+    clear = ~_cut_sides(boxes.xyxy[box_index], other, plan, _CUT_MARGIN_PX).any(axis=1)
     overruled = np.bincount(box_index, clear, len(boxes)).astype(bool) & is_piece
     overruled &= np.bincount(group_of, minlength=len(boxes))[group_of] == 1
     return _one_per_group(boxes[~overruled], group_of[~overruled], cut[~overruled])
@@ -61,6 +61,10 @@ def _cut_sides(xyxy: Array, windows: Array, plan: TilePlan, margin_px: float) ->
     inset = (xyxy - windows) * [1, 1, -1, -1]
     sides: Array = (inset <= margin_px) & (windows != (0, 0, *plan.scene_wh))
     return sides
+
+
+def _any_side(sides: Array) -> Array:
+    return np.asarray(sides.any(axis=1))
 
 
 def _bridged(xyxy: Array, cut: Array, windows: Array) -> Array:
@@ -108,7 +112,7 @@ def _one_per_group(boxes: Boxes, group_of: Array, cut: Array) -> Boxes:
     """A group's best uncut view, or the union of its pieces if no tile saw it whole."""
     if not len(boxes):
         return boxes
-    is_piece = cut.any(1)
+    is_piece = _any_side(cut)
     order = np.lexsort((-boxes.scores, is_piece, group_of))
     boxes, is_piece = boxes[order], is_piece[order]
     starts = np.flatnonzero(np.diff(group_of[order], prepend=-1))

@@ -38,7 +38,7 @@ class AnchorHead(nn.Module):
 
     def _decode(self, logits: Tensor, level: int) -> Tensor:
         batch, _, rows, columns, _ = logits.shape
-        xy, wh, scores = logits.sigmoid().split([2, 2, self.class_count + 1], 4)
+        xy, wh, scores = torch.split(logits.sigmoid(), [2, 2, self.class_count + 1], 4)
         ys, xs = (torch.arange(count, device=logits.device, dtype=torch.float32) for count in (rows, columns))
         cells = torch.stack([xs[None].expand(rows, columns), ys[:, None].expand(rows, columns)], 2)
         stride = self.strides[level]

@@ -20,7 +20,7 @@ def size_limits_px(small_px: float) -> list[list[float]]:
 
 def evaluated(dataset: Dataset, detections: Sequence[Boxes], small_px: float = 32) -> hotcoco.COCOeval:
     """Images count from 1, in the order of their COCO ids where they have them: that order breaks ties."""
-    labels = []
+    labels: list[dict[str, object]] = []
     numbers = image_numbers(dataset)
     for number, sample in zip(numbers.tolist(), dataset.samples, strict=True):
         boxes = sample.boxes

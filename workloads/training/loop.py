@@ -126,7 +126,8 @@ class Trainer:
         nn.utils.clip_grad_norm_(self.network.parameters(), 10.0, foreach=True)
         self.optimiser.step()
         self.ema.update(self.network)
-        return terms.detach().cpu().numpy() / len(images)
+        per_image: Array = terms.detach().cpu().numpy() / len(images)
+        return per_image
 
     def state(self) -> dict[str, Any]:
         replays = [(list(self.replay.pool), self.replay.pending)] * self.ranks

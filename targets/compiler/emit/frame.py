@@ -24,7 +24,9 @@ def only_if(condition: Expr) -> Iterator[None]:
 
 
 class Frame:
-    def __init__(self, isa: Isa, routine: Routine, pointers: Sequence[Expr], offsets: Sequence[Expr], zeros: Expr) -> None:
+    def __init__(
+        self, isa: Isa, routine: Routine, pointers: Sequence[Expr], offsets: Sequence[Expr], zeros: Expr
+    ) -> None:
         """`zeros` is where the arena's zeros lie, in elements from operand 1."""
         self.isa, self.routine, self.pointers, self.zeros = isa, routine, pointers, zeros
         self._offsets = offsets
@@ -48,7 +50,9 @@ class Frame:
         )
 
     def loop(self, extent: Expr, rolled: bool = False) -> AbstractContextManager[Expr]:
-        """`rolled` hides the count behind `zeros`, which is never positive: unrolling long bodies only costs compile time."""
+        """`rolled` hides the count behind `zeros`, which is never positive: unrolling long bodies only costs compile
+        time.
+        """
         extent = self.index(extent)
         frame: AbstractContextManager[Expr] = T.serial(
             self.index(0), tirx.Max(extent, self.zeros) if rolled else extent
@@ -116,11 +120,17 @@ class Frame:
                 value = cast(clamped(T.Bind(value * (1 / INT8_SCALE)), -128, 127) + 128.5, "int32") - 128
             value = clamped(T.Bind(value), -128, 127)
             if (vectors.lanes_of(value), stride) == (hvx.LANES, 1):
-                T.buffer_store(held := self.local(hvx.LANES, "int32"), hvx.narrowed(T.Bind(value)), [self.span(0, hvx.LANES)])
+                T.buffer_store(
+                    held := self.local(hvx.LANES, "int32"), hvx.narrowed(T.Bind(value)), [self.span(0, hvx.LANES)]
+                )
                 ends = (tirx.address_of(self.buffers[0][address]), tirx.address_of(held[0]))
                 T.evaluate(tirx.call_extern("int32", "memcpy", *ends, hvx.LANES))
                 return
-        T.buffer_store(self.buffers[0], cast(value, dtype), [self.span(address + self._offsets[0], vectors.lanes_of(value), stride)])
+        T.buffer_store(
+            self.buffers[0],
+            cast(value, dtype),
+            [self.span(address + self._offsets[0], vectors.lanes_of(value), stride)],
+        )
 
     def finish(self, index: Index, lanes: int, result: Expr = None, raw: bool = False) -> None:
         """Apply the terms to `result` at `index`, a vector along the last axis, and store it."""
@@ -136,9 +146,7 @@ class Frame:
                 result = self._looked_up(self.buffers[int(arguments[1])], value_of(arguments[0]), lanes)
             elif op == "Requantise":
                 total, bias, limit, multiplier = (T.Bind(value_of(given)) for given in arguments)
-                product = clamped(T.Bind(total + bias), 0 - limit, limit) * multiplier + (
-                    1 << (REQUANTISE_BITS - 1)
-                )
+                product = clamped(T.Bind(total + bias), 0 - limit, limit) * multiplier + (1 << (REQUANTISE_BITS - 1))
                 result = clamped(T.Bind(product >> constant(REQUANTISE_BITS, "int32", lanes)), -128, 127)
             else:
                 result = FORMULAS[op](vectors, *map(value_of, arguments))

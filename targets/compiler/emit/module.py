@@ -36,7 +36,9 @@ def _kernel(isa: Isa, routine: Routine, name: str) -> tuple[Any, int]:
         pointers, offsets = [], []
         for index, operand in enumerate(routine.operands):
             pointers.append(T.arg(f"operand{index}", T.handle(operand.dtype)))
-            offsets.append(T.arg(f"offset{index}", T.int32()) // np.dtype(operand.dtype).itemsize if isa.kind == "opencl" else 0)
+            offsets.append(
+                T.arg(f"offset{index}", T.int32()) // np.dtype(operand.dtype).itemsize if isa.kind == "opencl" else 0
+            )
         frame = Frame(isa, routine, pointers, offsets, T.arg("zeros", tirx.Var("zeros", isa.index_type)))
         match routine:
             case Map():
@@ -85,7 +87,8 @@ def _entry(order: Order, kernels: Sequence[Any]) -> Any:
 
 
 def write(order: Order, paths: Sequence[Path]) -> None:
-    """The loops are already scheduled, so only TVM's lowering passes run: its simplifier would take most of the time."""
+    """The loops are already scheduled, so only TVM's lowering passes run: its simplifier would take most of the time.
+    """
     isa, passes = order.isa, tirx.transform
     target, names = tvm.target.Target(isa.target), [routine_name(*pair) for pair in enumerate(order.routines)]
     kernels, blocks = zip(*map(partial(_kernel, isa), order.routines, names), strict=True)

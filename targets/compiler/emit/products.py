@@ -29,7 +29,10 @@ class Sums:
             T.buffer_store(self.values, constant(0, self.dtype, self.lanes), [frame.span(start, self.lanes)])
 
     def add(self, depth: int, source: Callable[[int, Expr], Expr], filters: Expr) -> None:
-        """The inner loop. `source` gives a row's value at a step, and `filters` is where the panel's first step lies."""
+        """The inner loop.
+
+        `source` gives a row's value at a step, and `filters` is where the panel's first step lies.
+        """
         frame, lanes, dotted = self.frame, self.lanes, self.tile.depth > 1
         words = frame.declare(2, "int32") if dotted else None
         with frame.loop(math.ceil(depth / self.tile.depth), rolled=True) as step:

@@ -49,7 +49,7 @@ def emit_winograd(frame: Frame, routine: Product) -> None:
     chunks = math.ceil(strips / max(_SCRATCH_FLOATS // (36 * rows * (depth + columns)), math.ceil(18 / rows)))
     chunks = min(strips, rounded_up(chunks, 2) if chunks > 1 or panels == 1 else 1)
     shares = max(
-        share for share in range(1, panels + 1) if panels % share == 0 and (share == 1 or chunks == 1 and share <= 2)
+        share for share in range(1, panels + 1) if panels % share == 0 and (share == 1 or (chunks == 1 and share <= 2))
     )
     most = math.ceil(strips / chunks) * rows
     in_plane, out_plane = most * depth + lanes, most * columns + lanes  # the extra vector staggers the cache sets
