@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
-from statistics import median
 from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
@@ -28,13 +27,13 @@ Runs = dict[str, Sequence[tuple[int, int]]]
 
 # In order of need: a slow machine stops early.
 FITTED: Runs = {
-    "yolov5n": [(256, 256), (608, 608), (1280, 1280), (2048, 1280)],
-    "yolo26n": [(256, 256), (608, 608), (1280, 1280), (1792, 1152)],
+    "yolov5n": [(256, 256), (608, 608), (1024, 1024), (2048, 1280)],
+    "yolo26n": [(256, 256), (608, 608), (1280, 1280)],
     "yolov8s": [(224, 224), (544, 544), (1152, 896)],
     "yolov5m": [(288, 288), (768, 768)],
-    "yolov10s": [(288, 288), (576, 576), (1152, 1152)],
-    "yolov8n": [(352, 352), (896, 896), (1792, 1280)],
-    "yolo26m": [(256, 256), (704, 704)],
+    "yolov10s": [(288, 288), (576, 576), (896, 896)],
+    "yolov8n": [(352, 352), (896, 896), (1536, 1152)],
+    "yolo26m": [(256, 256), (576, 576)],
     "resnet50": [(224, 224), (448, 448)],
     "yolov9t": [(288, 288), (800, 800)],
     "mobilenetv2_100": [(224, 224), (608, 608)],
@@ -48,7 +47,7 @@ UNSEEN: Runs = {
     "yolo11m": [(640, 640)],
     "yolo11l-p2": [(512, 512)],
 }
-_BUDGET_S, _ROUNDS = 75, 3
+_BUDGET_S, _MOST_ROUNDS = 50, 12
 
 
 def host_chip() -> Chip:
@@ -76,27 +75,24 @@ def validate_host() -> "Validation":
 
 
 def time_networks(runs: Runs, budget_s: float) -> list[Timing]:
-    """Medians over rounds that each visit every network, since a shared machine is slow in bursts."""
+    """The fastest of many rounds that each visit every network: a shared machine is slow for seconds at a time."""
     from harness.execution import open_runner, seeded_batch
 
-    began = time.monotonic()
-    samples: dict[tuple[str, int, int], list[float]] = {}
-    for turn in range(_ROUNDS):
-        for name, sizes in runs.items():
-            if time.monotonic() - began > (budget_s if turn else budget_s / 2) or (
-                turn and (name, *sizes[0]) not in samples
-            ):
-                continue
+    began, calls, best_ms = time.monotonic(), {}, {}
+    for name, sizes in runs.items():
+        if time.monotonic() - began < budget_s / 2:
             model = model_of(name)
             run = open_runner(model, "onnxruntime").run
             for size_wh in sizes:
-                call = partial(run, seeded_batch(model.card, size_wh, 1))
-                call()
-                repeats = min(8, 1 + int(60 / once_ms(call)))
-                samples.setdefault((name, *size_wh), []).append(median(once_ms(call) for _ in range(repeats)))
+                calls[name, *size_wh] = call = partial(run, seeded_batch(model.card, size_wh, 1))
+                best_ms[name, *size_wh] = once_ms(call)
+    for key in [*calls] * _MOST_ROUNDS:
+        if time.monotonic() - began < budget_s:
+            # A short call is repeated, so that it finds its weights in the cache as it would in a loop.
+            best_ms[key] = min(best_ms[key], *(once_ms(calls[key]) for _ in range(1 + 2 * (best_ms[key] < 40))))
     return [
-        Timing(model=name, width=width, height=height, batch=1, precision="fp32", latency_ms=median(ms))
-        for (name, width, height), ms in samples.items()
+        Timing(model=name, width=width, height=height, batch=1, precision="fp32", latency_ms=ms)
+        for (name, width, height), ms in best_ms.items()
     ]
 
 

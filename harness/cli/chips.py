@@ -52,6 +52,7 @@ def validate(
     from harness.studies.findings import held_out_errors
     from reports.plots import as_svg, predicted_against_measured
     from reports.sections.evidence import error_table
+    from targets.calibration.shipped import PUBLISHED
     from workloads.files import write_file
 
     if plot.suffix.lower() != ".svg":
@@ -73,4 +74,5 @@ def validate(
             error_table(errors),
             "" if coverage is None else f"{coverage:.1%} of {len(inside)} timings lie inside their 90% interval.",
         )
-    tell([f"Wrote {plot}."])
+    listed = f"The published timings, and the reasons why others are unused, are in {PUBLISHED.parent}."
+    tell([f"Wrote {plot}.", *[listed] * (not timings)])

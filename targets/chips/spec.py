@@ -27,7 +27,7 @@ class Parameters(_Table):
     vector_efficiency: Positive  # activations, pooling and reductions
     dram_efficiency: Positive
     cache_efficiency: Positive  # operands re-read from the cache or SRAM
-    shuffle_efficiency: Positive  # transposes, gathers and softmax, against the DRAM's rate
+    shuffle_efficiency: Positive  # transposes and gathers, against the DRAM's rate
     concat_passes: Positive  # trips through DRAM that a concatenation takes; under 1 where it is done in place
     launch_cycles: Positive  # per kernel
     activation_cycles: Positive  # per convolution with a transcendental activation, which is often launched apart

@@ -90,8 +90,7 @@ def terms_ms(kernels: KernelList, engine: Engine) -> Array:
     # Activations go through DRAM as they outgrow the cache; weights always do.
     held = activations * (min(1, unit.stripe_rows / kernels.size_wh[1]) / kernels.batch if unit.stripe_rows else 1)
     spilled = moved * held**2 / (held**2 + (unit.cache_kib * 1024) ** 2)
-    shuffles = work["is_shuffle"] | work["is_reduce"] | work["is_select"]
-    streams = ~(shuffles | work["is_copy"])
+    streams = ~(work["is_shuffle"] | work["is_select"] | work["is_copy"])
     dram_ms, cycle_ms = 1 / engine.dram_bytes_per_ms, 1e-3 / engine.clock_mhz
     return np.stack(
         [
@@ -100,7 +99,7 @@ def terms_ms(kernels: KernelList, engine: Engine) -> Array:
             work["vector_ops"] / lane_ops_per_ms,
             (streams * spilled + work["weights"] * size) * dram_ms,
             np.where(dense, operands * size, streams * moved) / (cache_width * engine.cycles_per_ms),
-            shuffles * moved * dram_ms,
+            work["shuffles"] * moved * dram_ms,
             work["is_copy"] * np.where(work["concatenates"], 1, _SPLIT_SHARE) * moved * dram_ms,
             (~work["is_copy"] + passes) * cycle_ms,
             work["smooth"] * cycle_ms,

@@ -18,7 +18,8 @@ from targets.graph.work import Product, product_of, vector_ops
 
 Array = NDArray[Any]
 MAX_BATCH = 4096
-_COUNTED = ("weights", "vector_ops", "passes", "decoding", "smooth", "concatenates")
+_LAYOUT_CHANGES = ([0, 2, 3, 1], [0, 3, 1, 2])  # to and from channels-last
+_COUNTED = ("weights", "vector_ops", "passes", "decoding", "smooth", "concatenates", "shuffles")
 _COUNTS = attrgetter(*_COUNTED)
 
 
@@ -47,6 +48,14 @@ class Kernel:
     def smooth(self) -> bool:
         """A convolution with a transcendental activation, such as SiLU."""
         return self.kind == "conv" and any(POINTWISE[node.op] > 1 for node in self.nodes[1:])
+
+    @property
+    def shuffles(self) -> int:
+        """Trips through its tensor out of order. A softmax along an inner axis is transposed there and back."""
+        node = self.nodes[0]
+        if node.op == "Softmax":
+            return 2 * (math.prod(self.output_shape[node.attributes.get("axis", -1) :][1:]) > 1)
+        return int(self.kind in ("shuffle", "select"))
 
     @property
     def concatenates(self) -> bool:
@@ -145,6 +154,7 @@ def _fuse(network: Network, values: Mapping[str, Value]) -> tuple[list[Kernel], 
     buffer_of: dict[str, str] = {}  # a view → the tensor that it renames
     maker: dict[str, int] = {}
     activations: set[Node] = set()
+    factors = {name for node in network.nodes if node.op == "MatMul" for name in node.inputs}
 
     def size(name: str) -> int:
         return math.prod(values[name].shape)
@@ -159,8 +169,8 @@ def _fuse(network: Network, values: Mapping[str, Value]) -> tuple[list[Kernel], 
         kind, written = KIND_OF[node.op], size(node.outputs[0])
         if kind == "matmul" and len(reads) == 1:  # a fully connected layer is a 1×1 convolution to any unit
             kind = "conv"
-        elif node.op == "Transpose" and node.attributes.get("perm") in ([0, 2, 3, 1], [0, 3, 1, 2]):
-            kind = "copy"  # to or from channels-last, which a compiler's own layout mostly absorbs
+        elif node.op == "Transpose" and (node.outputs[0] in factors or node.attributes.get("perm") in _LAYOUT_CHANGES):
+            kind = "copy"  # which a matrix product, or a compiler's own layout, mostly absorbs
         # Only the latest producer can take the node: by then its other inputs exist.
         index = max(maker.get(name, -1) for name in reads)
         fuses = kind == "pointwise" and index >= 0 and kernels[index].kind in ("conv", "matmul", "pointwise")
