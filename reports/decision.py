@@ -70,17 +70,21 @@ def map50_of(candidate: Candidate) -> float:
     return candidate.accuracy.map50.value if candidate.accuracy else -1.0
 
 
+def accuracy_rank(candidate: Candidate) -> float:
+    """Scores that differ in the third decimal are no reason to be slower."""
+    return round(map50_of(candidate), 2)
+
+
 def choice(candidates: Sequence[Candidate]) -> Candidate:
     """The best verdict; then, of those that fail, the nearest miss; then the most accurate; then the fastest."""
 
     def rank(candidate: Candidate) -> tuple[int, float, float, float]:
         verdict = candidate.verdict
         miss = -(verdict.checks[0].margin or 0) if verdict and verdict.outcome == "fail" else 0
-        # Scores that differ in the third decimal are no reason to be slower.
         return (
             OUTCOMES.index(verdict.outcome) if verdict else 0,
             miss,
-            -round(map50_of(candidate), 2),
+            -accuracy_rank(candidate),
             candidate.latency_ms.value,
         )
 

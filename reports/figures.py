@@ -8,7 +8,7 @@ from reports.record import Candidate, Results
 
 VALIDATION, GAIN = "figures/validation.svg", "figures/gain.svg"
 CHIP_PLOTS = {
-    "roofline": "Roofline",
+    "roofline": "Roofline. A kernel above the slope keeps its data in the cache.",
     "breakdown": "Each kernel, by what bounds it",
     "timeline": "Scene timeline; a colour is an instance",
 }

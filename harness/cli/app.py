@@ -1,5 +1,6 @@
 """The `orbitbench` command."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -52,6 +53,8 @@ def _root(
 def main() -> None:
     # NumPy's matrix products are tiny here, and its idle threads would take cores from the network.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still gets the figures
     try:
         app(prog_name="orbitbench")
     except (InputError, ReportError, TargetError, WorkloadError, OSError) as error:

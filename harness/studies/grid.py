@@ -86,8 +86,8 @@ class Grid:
             )
         source = "a JPEG file" if spec.compressed else "a raw frame in memory"
         notes = [
-            f"Latency is for one {size(self.scene_wh)} scene with {self.objects:.3g} "
-            f"objects, from {source} to merged boxes.",
+            f"Latency is for one {size(self.scene_wh)} scene (objects: {self.objects:,.0f}), "
+            f"from {source} to merged boxes.",
             *self.topic.notes,
         ]
         notes += [note for scored in self.scored(results) for note in scored.notes]
@@ -140,7 +140,7 @@ def plan_grid(spec: WorkloadSpec, folder: Path) -> Grid:
             grid, subject, model, {precision for found in settings.values() for _, precision, _ in found}
         )
         weights = scorable and digest(runnable(model).SerializeToString())
-        for number, tiling in enumerate(_tilings(grid, subject, model)):
+        for position, tiling in enumerate(_tilings(grid, subject, model)):
             scene = SceneSpec(grid.scene_wh, tiling, grid.objects, spec.compressed, subject.enhancement)
             tile_wh = plan_for(model.card, grid.scene_wh, tiling).tile_wh
             what = f"{subject.label} at {size(tile_wh)}"
@@ -152,7 +152,7 @@ def plan_grid(spec: WorkloadSpec, folder: Path) -> Grid:
                     spec.protocol,
                     spec.rename,
                     tuple(spec.bands),
-                    spec.pictures and not number and not scoring,
+                    spec.pictures and not position and not scoring,
                 )
                 key = digest(code_digest(), Path(subject.model).name, weights, grid.data_digest, options)
                 scoring[precision] = ScoreJob(key, f"scoring {what} in {precision}", subject.model, data, *options)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from reports.decision import OUTCOMES, choice, choice_by_target
+from reports.decision import OUTCOMES, accuracy_rank, choice, choice_by_target
 from reports.document import Block, Cell, Heading, Images, Table, Text, figure_cell
 from reports.figures import axes_of
 from reports.record import Candidate, Orbit, Results, Workload
@@ -38,8 +38,16 @@ def _answer_for(workload: Workload, candidates: Sequence[Candidate]) -> Text:
         else f"accuracy {NOT_MEASURED}"
     )
     if not best.verdict:
-        lead = "The most accurate, at its fastest, is" if best.accuracy else "The fastest is"
-        return Text(f"{workload.name}. {lead} {describe(best)}: {figures}.", "answer")
+        equals = [c for c in candidates if c.energy_mj and accuracy_rank(c) == accuracy_rank(best)]
+        lead = "Of the most accurate (to two places), the fastest is" if best.accuracy else "The fastest is"
+        text = f"{workload.name}. {lead} {describe(best)}: {figures}."
+        frugal = min(equals, key=lambda c: c.energy_mj.value if c.energy_mj else 0, default=best)
+        if frugal is not best:
+            text += (
+                f" The least energy is taken by {describe(frugal)}: "
+                f"{ranged(frugal.latency_ms, unit='ms')}, {frugal.latency_ms.grade}."
+            )
+        return Text(text, "answer")
     counts = Counter(candidate.verdict.outcome for candidate in candidates if candidate.verdict)
     tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in OUTCOMES if counts[outcome])
     lead = {"pass": "Choose", "fail": "Nothing fits. The nearest is"}.get(
@@ -64,7 +72,7 @@ def workloads(results: Results) -> Iterator[Block]:
         if workload.orbit:
             yield Text(_orbit_in_words(workload.orbit))
         if candidates:
-            yield Images(dict.fromkeys(axes_of(results, index), workload.name))
+            yield Images(dict.fromkeys(axes_of(results, index), "A dashed line is a limit; a bar is a 90% interval."))
             yield Text("The choice on each chip:")
             yield candidate_table(choice_by_target(candidates))
             yield candidate_table(candidates, f"All {len(candidates):,} candidates")

@@ -50,7 +50,7 @@ class Difference(BaseModel):
     @property
     def finding(self) -> str:
         if self.measured.low <= 0 <= self.measured.high or abs(self.measured.value) <= (self.seed_noise or 0):
-            return "within noise"
+            return "within noise" if self.published is None else "within noise, so not reproduced"
         if self.published is None:
             return "higher" if self.measured.value > 0 else "lower"
         return "same direction as the paper" if self.measured.value * self.published > 0 else "contradicts the paper"
