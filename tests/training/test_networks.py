@@ -68,10 +68,12 @@ def test_ultralytics_own_exports_give_ultralytics_own_boxes(tmp_path, config, op
     model = YOLO(tmp_path / "m.pt")
     path = model.export(format="onnx", imgsz=128, opset=17, **options)
     theirs = YOLO(path, task=model.task).predict(np.ascontiguousarray(rgb[..., ::-1]), conf=0.002, imgsz=128)[0]
-    best = (theirs.boxes if theirs.obb is None else theirs.obb)[0]
-    ours = harness.detect(path, rgb, harness.Settings(confidence=0.002)).records()[0]
-    assert (ours["class"], ours["score"]) == (theirs.names[int(best.cls)], pytest.approx(float(best.conf), abs=1e-4))
-    assert ours["box"] == pytest.approx(best.xyxy[0].clip(0, 128).tolist(), abs=0.1)
+    ours = harness.detect(path, rgb, harness.Settings(confidence=0.002, nms_iou=1.0)).records()
+    boxes = theirs.boxes if theirs.obb is None else theirs.obb
+    for index, score, box in zip(boxes.cls[:5], boxes.conf[:5], boxes.xyxy.clip(0, 128).tolist(), strict=False):
+        expected = [theirs.names[int(index)], pytest.approx(float(score), abs=1e-5), pytest.approx(box, abs=0.1)]
+        assert expected in [[row["class"], row["score"], row["box"]] for row in ours]
+    assert len(boxes)
     assert harness.simulate(path, "a1000").macs > 1e8
 
 

@@ -139,7 +139,7 @@ def test_the_tiled_paper_is_reproduced_in_one_command(command, space):
 
 
 def test_the_space_paper_is_reproduced_in_one_command(command, space, monkeypatch):
-    monkeypatch.setitem(space_objects.BUDGETS, "small", space_objects.Budget((0.9,), 1, 1.0, ""))
+    monkeypatch.setitem(space_objects.BUDGETS, "small", space_objects.Budget((1.0,), 1, 1.0, ""))
     command("reproduce", "space-objects", "--data", space, *QUICK, "--seeds", 1)
     ablation = json.loads(Path("runs/space-objects/space/ablation.json").read_bytes())
     extra = {variant["name"]: variant["extra_samples"] for variant in ablation["variants"]}

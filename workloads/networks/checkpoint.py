@@ -42,9 +42,10 @@ def load_checkpoint(path: Path) -> Checkpoint:
     if not path.is_file():
         raise WorkloadError(f"{path}: no such checkpoint")
     try:
-        if torch.serialization.get_unsafe_globals_in_checkpoint(path):
+        is_plain = not torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        content = torch.load(path, map_location="cpu", weights_only=True) if is_plain else {}
+        if "orbitbench_format" not in content:
             return _from_ultralytics(path)
-        content = torch.load(path, map_location="cpu", weights_only=True)
         if content["orbitbench_format"] > FORMAT:
             raise ValueError("it was written by a newer orbitbench")
         card = ModelCard(**content["card"] | {"enhancement": Enhancement(**content["card"]["enhancement"])})

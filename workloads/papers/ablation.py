@@ -51,9 +51,11 @@ class Difference(BaseModel):
     def finding(self) -> str:
         if self.measured.low <= 0 <= self.measured.high or abs(self.measured.value) <= (self.seed_noise or 0):
             return "within noise" if self.published is None else "within noise, so not reproduced"
+        caveat = ", on one seed" if self.seed_noise is None else ""
         if self.published is None:
-            return "higher" if self.measured.value > 0 else "lower"
-        return "same direction as the paper" if self.measured.value * self.published > 0 else "contradicts the paper"
+            return ("higher" if self.measured.value > 0 else "lower") + caveat
+        agrees = self.measured.value * self.published > 0
+        return ("same direction as the paper" if agrees else "contradicts the paper") + caveat
 
 
 class Ablation(BaseModel):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -35,6 +36,7 @@ from workloads.training.recipe import Recipe
 from workloads.training.samples import Samples, prepare
 
 MODEL_FILE, SUMMARY_FILE = "model.onnx", "summary.json"
+_SLOW_ON_CPU_PIXELS = 2e10
 _CHECK_CONFIDENCE = 0.005  # early networks put thousands of boxes under this, to no effect on the ranking
 
 
@@ -116,6 +118,8 @@ def _fit(
         trainer.restore(saved)
         history = saved["history"]
     steps = trainer.samples.steps_per_epoch
+    if trainer.device.type == "cpu" and recipe.epochs * steps * recipe.batch * recipe.size_px**2 > _SLOW_ON_CPU_PIXELS:
+        print("This recipe takes many hours without a GPU; the small profile takes minutes.", file=sys.stderr)
     with progress(f"Training {card.name}", recipe.epochs * steps, len(history) * steps, trainer.rank > 0) as bar:
         while len(history) < recipe.epochs and not _out_of_patience(history, recipe):
             epoch, began = len(history) + 1, time.monotonic()
