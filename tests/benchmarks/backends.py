@@ -23,7 +23,7 @@ OTHERS = [
 
 
 def peak_gflops():
-    """The best of NumPy's matrix product, which runs within a few per cent of the machine's limit."""
+    """The best rate of NumPy's matrix product, as a measured stand-in for the machine's peak."""
     square = np.ones((3072, 3072), np.float32)
     return 2 * 3072**3 / min(seconds(lambda: square @ square) for _ in range(5)) / 1e9
 

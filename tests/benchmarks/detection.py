@@ -1,7 +1,6 @@
 """`detect` against SAHI, with the same weights and tile size."""
 
 import time
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -123,14 +122,17 @@ def run(options):
         )
         row(title, auto, "", theirs, "", theirs / auto, "", "")
     print()
-    row("Merging", "mAP50", "mAP50-95", header=True)
+    scores(onnx, data)
+
+
+def scores(onnx, data):
+    row("Merging", "Overlap", "Confidence", "mAP50", "mAP50-95", header=True)
     images = [sample.image for sample in data.samples]
     for confidence in (0.001, 0.3):
-        settings = harness.Settings(confidence=confidence)
-        found = {
-            title: [result.boxes for result in harness.detect(onnx, images, own).found]
-            for title, own in (("ours", settings), ("the paper's rule", replace(settings, merge="paper")))
-        }
-        for title, boxes in (found | {"SAHI": sahi(onnx, confidence_threshold=confidence)(images)}).items():
-            scores = score_coco(data, boxes)
-            row(f"{title}, confidence {confidence}", scores.map50, scores.map50_95)
+        found = {("SAHI", 128): sahi(onnx, confidence_threshold=confidence)(images)}
+        for merge, overlap in (("whole", 64), ("whole", 128), ("paper", 160)):
+            settings = harness.Settings(overlap_px=overlap, confidence=confidence, merge=merge)
+            found[merge, overlap] = [result.boxes for result in harness.detect(onnx, images, settings).found]
+        for (title, overlap), boxes in found.items():
+            scored = score_coco(data, boxes)
+            row(title, overlap, confidence, scored.map50, scored.map50_95)

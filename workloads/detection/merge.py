@@ -36,16 +36,17 @@ def merge_whole(tiles: Sequence[Boxes], plan: TilePlan) -> Boxes:
     cut = _cut_sides(boxes.xyxy, windows, plan, _CUT_MARGIN_PX)
     is_piece = _any_side(cut)
     seen = _bridged(boxes.xyxy, cut, windows)
-    near = rectangles(intersection(seen, windows + np.array([-1, -1, 1, 1])))
-    box_index, tile_index = shapely.STRtree(rectangles(plan.windows)).query(near)
-    at_seam = np.flatnonzero(np.bincount(box_index) > 1)
-    first, second = at_seam[shapely.STRtree(near[at_seam]).query(near[at_seam])]
+    near_xyxy = intersection(seen, windows + np.array([-1, -1, 1, 1]))
+    at_seam = np.flatnonzero(_tiles_touched(near_xyxy, plan) > 1)  # most boxes are not, and need no geometry
+    near = rectangles(near_xyxy[at_seam])
+    first, second = at_seam[shapely.STRtree(near).query(near)]
     rivals = (tile_of[first] < tile_of[second]) & (boxes.classes[first] == boxes.classes[second])
     first, second = _matches(first[rivals], second[rivals], boxes, seen, windows, is_piece)
     group_of = _group(first, second, tile_of)
 
     # A lone piece is overruled by a neighbouring tile that saw all of it, and beyond, and found nothing.
-    other = plan.windows[tile_index]
+    position, tile_index = shapely.STRtree(rectangles(plan.windows)).query(near)
+    box_index, other = at_seam[position], plan.windows[tile_index]
     clear = ~_cut_sides(boxes.xyxy[box_index], other, plan, _CUT_MARGIN_PX).any(axis=1)
     overruled = np.bincount(box_index, clear, len(boxes)).astype(bool) & is_piece
     overruled &= np.bincount(group_of, minlength=len(boxes))[group_of] == 1
@@ -61,6 +62,14 @@ def _cut_sides(xyxy: Array, windows: Array, plan: TilePlan, margin_px: float) ->
     inset = (xyxy - windows) * [1, 1, -1, -1]
     sides: Array = (inset <= margin_px) & (windows != (0, 0, *plan.scene_wh))
     return sides
+
+
+def _tiles_touched(xyxy: Array, plan: TilePlan) -> Array:
+    counts = np.ones(len(xyxy), int)
+    for axis, starts in enumerate((plan.xs, plan.ys)):
+        ends = np.add(starts, plan.tile_wh[axis])
+        counts *= np.searchsorted(starts, xyxy[:, axis + 2], "right") - np.searchsorted(ends, xyxy[:, axis])
+    return counts
 
 
 def _any_side(sides: Array) -> Array:
@@ -91,9 +100,12 @@ def _matches(a: Array, b: Array, boxes: Boxes, seen: Array, windows: Array, is_p
 
 def _group(first: Array, second: Array, tile_of: Array) -> Array:
     """Join matches in order, never two detections of one tile: that tile told them apart."""
-    group_of, tiles = list(range(len(tile_of))), tile_of.tolist()
+    start, matches = np.arange(len(tile_of)), np.bincount(np.append(first, second), minlength=len(tile_of))
+    alone = (matches[first] == 1) & (matches[second] == 1)  # the usual case, with nothing to decide
+    start[second[alone]] = first[alone]
+    group_of, tiles = start.tolist(), tile_of.tolist()
     members: dict[int, dict[int, int]] = {}  # group → tile → detection
-    for a, b in zip(first.tolist(), second.tolist(), strict=True):
+    for a, b in zip(first[~alone].tolist(), second[~alone].tolist(), strict=True):
         big, small = group_of[a], group_of[b]
         if big == small:
             continue
