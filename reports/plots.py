@@ -69,7 +69,7 @@ def trade_off(workload: Workload, candidates: Sequence[Candidate], axes: Axes) -
         )
     for (colour, marker), points in series.items():
         axes.plot(*np.transpose(points), marker, color=colour, markersize=4.5, alpha=0.8, rasterized=crowded)
-    marked = [c for c in candidates if c.on_chip_front or len(candidates) <= 40]
+    marked = [c for c in candidates if c.on_chip_front or len(candidates) <= 16]
     shades = [colours[c.target] for c in marked]
     _ranges(axes.hlines, [map50_of(c) for c in marked], [c.latency_ms.span for c in marked], shades)
     scores = [c.accuracy.map50.span for c in marked if c.accuracy]

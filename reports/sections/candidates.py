@@ -18,7 +18,7 @@ def answer(results: Results) -> Iterator[Block]:
     if results.claim:
         yield Text(claim_in_short(results.claim), "answer")
     for workload in results.workloads:
-        yield _answer_for(workload, results.of(workload))
+        yield _answer_for(f"{workload.name}. " * (len(results.workloads) > 1), results.of(workload))
     if results.failures:
         yield Text(
             f"{len(results.failures)} of the study's jobs failed, so their results are missing.",
@@ -28,9 +28,9 @@ def answer(results: Results) -> Iterator[Block]:
         yield Table(["Job", "Cause"], [(failure.job, failure.message) for failure in results.failures])
 
 
-def _answer_for(workload: Workload, candidates: Sequence[Candidate]) -> Text:
+def _answer_for(prefix: str, candidates: Sequence[Candidate]) -> Text:
     if not candidates:
-        return Text(f"{workload.name}: no candidate could be run.", "answer", "fail")
+        return Text(f"{prefix}No candidate could be run.", "answer", "fail")
     best = choice(candidates)
     figures = f"{ranged(best.latency_ms, unit='ms')}, {best.latency_ms.grade}; " + (
         f"mAP50 {ranged(best.accuracy.map50, '.3f')}, {best.accuracy.map50.grade}"
@@ -40,7 +40,7 @@ def _answer_for(workload: Workload, candidates: Sequence[Candidate]) -> Text:
     if not best.verdict:
         equals = [c for c in candidates if c.energy_mj and accuracy_rank(c) == accuracy_rank(best)]
         lead = "Of the most accurate (to two places), the fastest is" if best.accuracy else "The fastest is"
-        text = f"{workload.name}. {lead} {describe(best)}: {figures}."
+        text = f"{prefix}{lead} {describe(best)}: {figures}."
         frugal = min(equals, key=lambda c: c.energy_mj.value if c.energy_mj else 0, default=best)
         if frugal is not best:
             text += (
@@ -53,7 +53,7 @@ def _answer_for(workload: Workload, candidates: Sequence[Candidate]) -> Text:
     lead = {"pass": "Choose", "fail": "Nothing fits. The nearest is"}.get(
         best.verdict.outcome, "Nothing is sure to fit. The likeliest is"
     )
-    text = f"{workload.name}. {lead} {describe(best)}: {figures}; {binding(best.verdict)}. Candidates: {tally}."
+    text = f"{prefix}{lead} {describe(best)}: {figures}; {binding(best.verdict)}. Candidates: {tally}."
     return Text(text, "answer", best.verdict.outcome)
 
 
