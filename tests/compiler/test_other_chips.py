@@ -1,5 +1,4 @@
-"""Code for chips that are not here: run under qemu, PoCL or a stand-in for CUDA's threads, and checked against NumPy.
-"""
+"""Code for other chips, run under qemu, PoCL or a stand-in for CUDA's threads, against NumPy."""
 
 import os
 import re

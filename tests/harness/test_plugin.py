@@ -10,6 +10,12 @@ def test_budget(orbit_predict):
 """
 
 
+@pytest.fixture(autouse=True)
+def not_a_worker(monkeypatch):
+    """pytest-benchmark turns itself off in a process that inherits this."""
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+
+
 def test_a_budget_is_checked_on_each_chosen_chip(pytester):
     pytester.makepyfile(BUDGET.format(model="yolo11n", limit=90))
     result = pytester.runpytest_subprocess(

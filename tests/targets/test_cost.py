@@ -112,7 +112,7 @@ def test_a_pipeline_by_hand():
     steps = [Step("cut", "cpu", 1), Step("network", "npu", 4), Step("nms", "cpu", 1)]
     assert schedule(steps, 4, 1, {}).total_ms == 24
     assert schedule(steps, 4, 2, {}).total_ms == 1 + 16 + 1
-    assert schedule(steps, 4, 2, {"npu": 2}).total_ms == 13
+    assert schedule(steps, 4, 2, {"npu": 2}).total_ms == 14  # the third cut waits for the second NMS
     assert schedule([Step("network", "npu", 4, 4)], 4, 2, {"npu": 2}).total_ms == 16  # they share the DRAM
 
 

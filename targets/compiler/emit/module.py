@@ -87,8 +87,7 @@ def _entry(order: Order, kernels: Sequence[Any]) -> Any:
 
 
 def write(order: Order, paths: Sequence[Path]) -> None:
-    """The loops are already scheduled, so only TVM's lowering passes run: its simplifier would take most of the time.
-    """
+    """The loops are already scheduled, so TVM's slow simplifier is left out."""
     isa, passes = order.isa, tirx.transform
     target, names = tvm.target.Target(isa.target), [routine_name(*pair) for pair in enumerate(order.routines)]
     kernels, blocks = zip(*map(partial(_kernel, isa), order.routines, names), strict=True)
