@@ -1,13 +1,18 @@
 import json
+import subprocess
+import sys
 
 import pytest
-
-import harness
 
 BUDGET = """
 def test_budget(orbit_predict):
     orbit_predict("{model}", scene=2000).assert_within(latency_ms={limit})
 """
+
+
+def orbitbench(*arguments):
+    """In a child process: pytester unloads whatever a test imports, which breaks matplotlib for later tests."""
+    return json.loads(subprocess.check_output([sys.executable, "-m", "harness", *arguments, "--json"]))
 
 
 @pytest.fixture(autouse=True)
@@ -24,10 +29,9 @@ def test_a_budget_is_checked_on_each_chosen_chip(pytester):
     result.assert_outcomes(passed=1, failed=2)
     result.stdout.fnmatch_lines(["*predicted, not timed*", "*test_budget?rtx-4090? (predicted)*"])
     first = json.loads((pytester.path / "b.json").read_bytes())["benchmarks"][0]
-    assert first["stats"]["median"] == pytest.approx(
-        harness.simulate("yolo11n", "rtx-4090", scene=2000).latency_ms / 1e3
-    )
-    assert [c.target for c in harness.report(pytester.path / "b.json", out=None).candidates] == [
+    predicted = orbitbench("simulate", "yolo11n", "--target", "rtx-4090", "--scene", "2000")
+    assert first["stats"]["median"] == pytest.approx(predicted["latency_ms"] / 1e3)
+    assert [row["target"] for row in orbitbench("report", "b.json")["candidates"]] == [
         "rtx-4090",
         "xavier-nx",
         "sa8155p",
@@ -60,5 +64,5 @@ def test_measured_figures_unknown_figures_and_own_chips(pytester):
             benchmark.pedantic(int)
     """)
     pytester.runpytest_subprocess("--benchmark-json", "b.json").assert_outcomes(passed=3)
-    results = harness.report(pytester.path / "b.json", out=pytester.path / "out")
-    assert [candidate.latency_ms.grade == "measured" for candidate in results.candidates] == [True, False, True]
+    candidates = orbitbench("report", "b.json")["candidates"]
+    assert [row["latency_ms"]["grade"] == "measured" for row in candidates] == [True, False, True]
