@@ -4,13 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness.calibration import calibrate, validate
+    from harness.calibration import calibrate
     from harness.compilation import compile_kernels
     from harness.detection import detect
     from harness.evaluation import evaluate
     from harness.measurement import measure
     from harness.prediction import simulate
     from harness.studies.reporting import compare, report
+    from harness.validation import validate
     from workloads.detection.plan import Settings
 
 __all__ = [
@@ -36,7 +37,7 @@ _HOMES = {
     "measure": "harness.measurement",
     "report": "harness.studies.reporting",
     "simulate": "harness.prediction",
-    "validate": "harness.calibration",
+    "validate": "harness.validation",
 }
 
 if not TYPE_CHECKING:

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 import harness
+from harness.grading import candidate_of
 from harness.inputs import Source
 from reports.decision import judge
 from reports.load import BENCHMARK_KEY, PREDICTED
@@ -40,7 +41,7 @@ def predicted(
     request: pytest.FixtureRequest, target: str, model: Source, *, data: Source | None = None, **options: Any
 ) -> Result:
     prediction = harness.simulate(model, target, **options)
-    candidate = prediction.candidate
+    candidate = candidate_of(prediction)
     settings = prediction.spec.settings if prediction.spec else harness.Settings(candidate.tile_wh)
     candidate.accuracy = _accuracy(data, model, settings, candidate.precision)
     return _recorded(request, candidate, [prediction.latency_ms])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import platformdirs
 
-from workloads.files import write_file
+from workloads.outputs import write_file
 
 _PACKAGES = ("harness", "reports", "targets", "workloads")
 

@@ -5,18 +5,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from harness.chips import chip_of
 from harness.inputs import InputError, SizeLike, Source, optional_size
-from harness.loading import chip_of, model_of
+from harness.loading import model_of
 from targets.backends.runner import usable_cores
+from targets.chips.engine import Engine
 from targets.chips.spec import Chip, choose
 from targets.chips.store import BUILT_IN, DATA, chip_text, read_chip
 from targets.compiler.bundle import bundle
 from targets.compiler.inner_loops import with_loop_rates
 from targets.compiler.isa import isa_named
-from targets.cost.engine import Engine
 from targets.cost.inference import price
-from workloads.files import write_file, write_json
 from workloads.models.store import runnable
+from workloads.outputs import write_file, write_json
 
 MANIFEST = "manifest.json"
 

@@ -12,7 +12,7 @@ from harness.inputs import InputError, Source
 from harness.loading import Loaded, model_of
 from targets.backends.runner import Runner
 from workloads.boxes import Array
-from workloads.detection import formats
+from workloads.data import detections as formats
 from workloads.detection.pipeline import Detector, Found, in_parallel
 from workloads.detection.plan import Settings
 from workloads.imagery.scene import IMAGE_SUFFIXES, image_size, open_scene

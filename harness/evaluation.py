@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from harness.inputs import InputError, Source
 from workloads.boxes import Boxes
 from workloads.data.dataset import Dataset, class_key
+from workloads.data.detections import read_detections
 from workloads.data.load import load_dataset
-from workloads.detection.formats import read_detections
 from workloads.detection.plan import SCORING_CONFIDENCE, Settings
 from workloads.scoring.classes import to_dataset_classes
 from workloads.scoring.coco import score_coco

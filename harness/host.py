@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from harness.cache import cache_folder, code_digest, digest, keep, recall
 from harness.loading import model_of
+from harness.timings import resolver
 from targets.backends.runner import usable_cores
 from targets.backends.timing import once_ms
 from targets.calibration.timings import Timing
@@ -56,7 +57,6 @@ def host_chip() -> Chip:
 
 
 def calibrate_host(afresh: bool = False) -> tuple[Chip, list["Outcome"]]:
-    from harness.calibration import resolver
     from targets.calibration.calibrate import calibrate
 
     chip, outcomes = calibrate(unfitted_host(usable_cores()), _fitted_timings(afresh), resolver(), pooled_errors())
@@ -66,7 +66,6 @@ def calibrate_host(afresh: bool = False) -> tuple[Chip, list["Outcome"]]:
 
 def validate_host() -> "Validation":
     """Both sets are timed in the same rounds, so that a machine whose speed drifts is not mistaken for error."""
-    from harness.calibration import resolver
     from targets.calibration.validate import validate_on_unseen
 
     timings = time_networks(FITTED | UNSEEN, 2 * _BUDGET_S)

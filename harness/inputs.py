@@ -25,3 +25,9 @@ def size_of(value: SizeLike) -> Size:
 
 def optional_size(value: SizeLike | None) -> Size | None:
     return None if value is None else size_of(value)
+
+
+def stamp(name: Source) -> tuple[int, ...]:
+    """Changes when the file does."""
+    status = Path(name).stat() if Path(name).is_file() else None
+    return (status.st_ino, status.st_size, status.st_ctime_ns) if status else ()

@@ -1,14 +1,12 @@
-"""Models and chips by the names that users give."""
+"""Models by the names that users give."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from pathlib import Path
 
 import onnx
 
-from harness.inputs import Size, Source
-from targets.chips.spec import Chip, Precision
-from targets.chips.store import HOST, load_chip
+from harness.inputs import Size, Source, stamp
+from targets.chips.spec import Precision
 from targets.graph.kernels import KernelList, kernels_of
 from targets.graph.network import Network, is_quantised, read_network
 from workloads.models.store import Model, load_model
@@ -38,28 +36,9 @@ class Loaded(Model):
 
 
 def model_of(name: Source, classes: int | None = None) -> Loaded:
-    return _model(str(name), classes, _stamp(name))
-
-
-def chip_of(target: Source) -> Chip:
-    if str(target).lower() == HOST:
-        from harness.host import host_chip
-
-        return host_chip()
-    return _chip(str(target), _stamp(target))
-
-
-def _stamp(name: Source) -> tuple[int, ...]:
-    """Changes when the file does."""
-    status = Path(name).stat() if Path(name).is_file() else None
-    return (status.st_ino, status.st_size, status.st_ctime_ns) if status else ()
+    return _model(str(name), classes, stamp(name))
 
 
 @lru_cache(maxsize=128)
 def _model(name: str, classes: int | None, _: tuple[int, ...]) -> Loaded:
     return Loaded(**vars(load_model(name, classes)))
-
-
-@lru_cache(maxsize=64)
-def _chip(name: str, _: tuple[int, ...]) -> Chip:
-    return load_chip(name)

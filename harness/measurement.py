@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness.chips import chip_of
 from harness.execution import Backend, open_runner, seeded_batch
 from harness.inputs import InputError, Size, SizeLike, Source, optional_size
 from harness.loading import Loaded, model_of
@@ -15,10 +16,10 @@ from targets.backends.runner import KernelTimes
 from targets.backends.timing import Timed, time_calls
 from targets.calibration.timings import Timing, with_row
 from targets.chips.host import cpu_name
-from targets.chips.store import HOST, load_chip
+from targets.chips.store import HOST
 from workloads.boxes import Array
-from workloads.files import write_file
 from workloads.models.store import runnable
+from workloads.outputs import write_file
 
 MAX_BATCH_PIXELS = 1 << 28
 
@@ -147,7 +148,7 @@ def _on_board(model: Loaded, images: Array, threads: int | None, address: str, t
     from targets.compiler.isa import NATIVE, isa_named
     from targets.compiler.program import lower
 
-    chip = None if target == HOST else load_chip(target)
+    chip = None if target == HOST else chip_of(target)
     isa = chip.units[chip.cpu].isa if chip else NATIVE
     if not isa:
         raise InputError(f"{target}: its chip file names no `isa` for its CPU")

@@ -2,22 +2,19 @@
 
 import math
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from harness.chips import chip_of
 from harness.inputs import InputError, Size, SizeLike, Source, optional_size, size_of
-from harness.loading import Loaded, chip_of, model_of
-from targets.cost.engine import Engine
+from harness.loading import Loaded, model_of
+from targets.chips.engine import Engine
 from targets.cost.evidence import Basis, Estimate, energy_mj
 from targets.cost.inference import Inference, price
-from targets.cost.scene import Scene, price_scene
+from targets.cost.scene import SceneCost, price_scene
 from targets.cost.stages import SceneWork
 from workloads.detection.counts import candidates_per_object, count_work
 from workloads.detection.plan import Settings
 from workloads.imagery.enhance import Enhancement
-
-if TYPE_CHECKING:
-    from reports.record import Candidate
 
 USUAL_OBJECTS = 200
 MAX_OBJECTS = 1e9
@@ -46,14 +43,7 @@ class Prediction:
     inference: Inference = field(repr=False)
     spec: SceneSpec | None = field(repr=False)
     work: SceneWork | None = field(repr=False)
-    scene: Scene | None = field(repr=False)
-
-    @cached_property
-    def candidate(self) -> "Candidate":
-        """The same, as a row of a report."""
-        from harness.grading import candidate_of
-
-        return candidate_of(self)
+    scene: SceneCost | None = field(repr=False)
 
     def as_json(self) -> dict[str, Any]:
         inference, engine, kernels = self.inference, self.inference.engine, self.inference.kernels
@@ -164,7 +154,7 @@ def _prediction(
     inference: Inference,
     spec: SceneSpec | None = None,
     work: SceneWork | None = None,
-    scene: Scene | None = None,
+    scene: SceneCost | None = None,
 ) -> Prediction:
     energy = energy_mj(inference.engine, estimate.latency_ms)
     latency = (estimate.latency_ms, estimate.low_ms, estimate.high_ms, estimate.basis, estimate.extrapolates)

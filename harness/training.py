@@ -6,17 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 import workloads.networks  # noqa: F401 - says what to install if torch is missing
 from harness.execution import at_precision, open_runner
 from harness.inputs import InputError
+from harness.jobs import outcomes_of
 from harness.loading import model_of
-from harness.studies.runner import outcomes_of
 from workloads.data.dataset import Dataset
 from workloads.data.load import load_dataset
 from workloads.detection.pipeline import Detector
 from workloads.detection.plan import Settings
+from workloads.files import validated
 from workloads.papers import space_objects, tiled_targets
 from workloads.papers.experiment import Machinery
 from workloads.training import run
@@ -33,13 +34,7 @@ def changed_recipe(model: str, profile: Profile, changes: Mapping[str, object]) 
         if table is None:
             raise InputError(f"a recipe has no {key!r}; it has {', '.join([*fields, *fields['enhancement']])}")
         table[key] = None if value == "none" else value
-    try:
-        return TypeAdapter(Recipe).validate_python(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(
-            ": ".join([*map(str, first["loc"][-1:]), first["msg"].removeprefix("Value error, ")])
-        ) from None
+    return validated(TypeAdapter(Recipe), fields, "the recipe")
 
 
 def train(

@@ -4,8 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from reports.decision import mark_fronts
 from reports.errors import ReportError
 from reports.record import FORMAT, Candidate, Figure, Results, Workload
@@ -27,9 +25,6 @@ def load_results(path: Path) -> Results:
                 f"{path}: has format {content['format']}, from a newer orbitbench; this one reads {FORMAT}"
             )
         return Results.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise ReportError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise ReportError(f"{path}: not valid JSON: {error}") from None
     except (AttributeError, KeyError, TypeError):

@@ -1,7 +1,8 @@
-"""Reading users' text and replacing files without ever leaving half of one."""
+"""Reading users' text, JSON and TOML, with one wording for what is wrong in them."""
 
+import difflib
 import json
-import os
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,10 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from workloads.errors import WorkloadError
+from workloads.outputs import replacing, write_file, write_json  # noqa: F401
 
 T = TypeVar("T")
+_UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 def read_text(path: Path) -> str:
@@ -24,37 +27,67 @@ def read_text(path: Path) -> str:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise WorkloadError(f"{path}: not valid JSON: {error}") from None
 
 
-def validated(adapter: TypeAdapter[T], content: Any, path: Path) -> T:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise WorkloadError(f"{path}: not valid TOML: {error}") from None
+
+
+def validated(adapter: TypeAdapter[T], content: Any, where: Path | str) -> T:
+    with explained(adapter, where):
         return adapter.validate_python(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-        raise WorkloadError(f"{path}: {place.lstrip('.') or 'top level'}: {first['msg']}") from None
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` once the block has finished."""
-    if path.is_dir():
-        raise WorkloadError(f"{path}: is a folder; give a file name")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+def explained(schema: TypeAdapter[Any] | type, where: Path | str) -> Iterator[None]:
+    """Turn a failed check against `schema` into one message, which names the place and the cause."""
     try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        yield
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one; the misspelling is the better clue.
+        first = min(error.errors(), key=lambda found: found["type"] not in _UNKNOWN)
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+        cause = first["msg"].removeprefix("Value error, ")
+        if first["type"] in _UNKNOWN:
+            adapter = schema if isinstance(schema, TypeAdapter) else TypeAdapter(schema)
+            cause = "unknown key" + _suggestion(adapter, [part for part in first["loc"] if isinstance(part, str)])
+        elif first["type"] == "missing":
+            cause = "is missing"
+        elif first["type"] != "value_error" and isinstance(first["input"], str | int | float):
+            cause += f", not {str(first['input'])[:60]!r}"
+        raise WorkloadError(": ".join(filter(None, [str(where), place, cause]))) from None
 
 
-def write_file(path: Path, content: str | bytes) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+def _suggestion(adapter: TypeAdapter[Any], keys: list[str]) -> str:
+    """The nearest key of the same table, unless the key is spelt as another table's."""
+    schema, key = adapter.json_schema(), keys[-1].lower()
+    tables = dict(_tables(schema, schema.get("$defs", {}), ()))
+    fitting = (
+        names
+        for path, names in tables.items()
+        if len(path) == len(keys) - 1 and all(step in ("NAME", given) for step, given in zip(path, keys, strict=False))
+    )
+    here = next(fitting, [])
+    if key not in here and (homes := sorted((path for path in tables if key in tables[path]), key=len)):
+        return f"; did you mean {key} " + (
+            f"under [{'.'.join(homes[0])}]?" if homes[0] else "at the top, before any table?"
+        )
+    return "".join(f"; did you mean {name}?" for name in difflib.get_close_matches(key, here, 1, 0))
 
 
-def write_json(path: Path, value: object) -> None:
-    write_file(path, json.dumps(value, indent=1) + "\n")
+def _tables(node: Any, named: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+    """Each table of a JSON schema, with its keys. NAME stands for a key that the user chooses."""
+    if not isinstance(node, dict) or len(path) > 8:
+        return
+    node = named[node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+    if "properties" in node:
+        yield path, list(node["properties"])
+    for name, inner in [*node.get("properties", {}).items(), ("NAME", node.get("additionalProperties"))]:
+        yield from _tables(inner, named, (*path, name))
+    for inner in [node.get("items"), *node.get("anyOf", ())]:
+        yield from _tables(inner, named, path)

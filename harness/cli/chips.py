@@ -5,14 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 import harness
 from harness.cli import options
 from harness.cli.options import print_json, show, tell
 from harness.inputs import InputError
 
+app = Typer()
 
+
+@app.command()
 def calibrate(
     target: Annotated[str, Option(help="The chip to start from: the same one, or a similar one.")],
     timings: Annotated[Path | None, Argument(metavar="TIMINGS.csv", help="Leave out to time `host` afresh.")] = None,
@@ -40,6 +43,7 @@ def calibrate(
     )
 
 
+@app.command()
 def validate(
     timings: Annotated[Path | None, Argument(metavar="[TIMINGS.csv]", help="Your own timings of one chip.")] = None,
     target: Annotated[list[str] | None, Option(help="Only this chip; `host` is really timed. Repeat for more.")] = None,
@@ -53,7 +57,7 @@ def validate(
     from reports.plots import as_svg, predicted_against_measured
     from reports.sections.evidence import error_table
     from targets.calibration.shipped import PUBLISHED
-    from workloads.files import write_file
+    from workloads.outputs import write_file
 
     if plot.suffix.lower() != ".svg":
         raise InputError(f"{plot}: the plot is SVG, so its name must end in .svg")

@@ -3,13 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Option, Typer
 
 import harness
 from harness.cli import options
 from harness.cli.options import print_json, show, tell
 
+app = Typer()
 
+
+@app.command()
 def measure(
     model: options.Model,
     backend: Annotated[
@@ -68,6 +71,7 @@ def measure(
     )
 
 
+@app.command("compile")
 def compile_kernels(
     model: options.Model,
     target: options.Target,

@@ -14,7 +14,7 @@ app = Typer(no_args_is_help=True, help="Remake the data that ships (for maintain
 @app.command()
 def chips() -> None:
     """Refit the built-in chips to the published timings."""
-    from harness.calibration import refit_built_in_chips
+    from harness.validation import refit_built_in_chips
 
     show(*map(str, refit_built_in_chips()))
 

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -46,6 +47,8 @@ Provider = Annotated[str | None, Option(help="An ONNX Runtime provider, such as 
 Threads = Annotated[int | None, Option(help="Default: every core.")]
 Bands = Annotated[str | None, Option(metavar="R,G,B", help="The bands to use, counted from 1.")]
 Rename = Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS", help="Score a class under another name.")]
+Coco = Annotated[Path | None, Option(metavar="FILE.json", help="Also write the detections as COCO results.")]
+Dota = Annotated[Path | None, Option(metavar="FILE.zip", help="Also write a DOTA Task 2 submission.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")]
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from harness.inputs import InputError
 from workloads.boxes import Boxes
+from workloads.data import detections as formats
 from workloads.data.dataset import default_image_id
-from workloads.detection import formats
-from workloads.files import write_file
 from workloads.imagery.draw import draw
 from workloads.imagery.scene import IMAGE_SUFFIXES, open_scene, write_rgb
+from workloads.outputs import write_file
 
 if TYPE_CHECKING:
     from harness.detection import Detections

@@ -2,14 +2,17 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Option, Typer
 
 import harness
 from harness.cli import options
 from harness.cli.options import print_json, show
 from harness.inputs import InputError, optional_size, size_of
 
+app = Typer()
 
+
+@app.command()
 def targets(as_json: options.Json = False) -> None:
     """List the built-in chips."""
     from reports.document import Table
@@ -42,6 +45,7 @@ def targets(as_json: options.Json = False) -> None:
     )
 
 
+@app.command()
 def models(
     every: Annotated[bool, Option("--all", help="Add the networks behind the published timings.")] = False,
     as_json: options.Json = False,
@@ -79,6 +83,7 @@ def models(
     )
 
 
+@app.command()
 def simulate(
     model: options.Model,
     target: options.Target,

@@ -4,13 +4,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, Typer
 
 import harness
 from harness.cli import options
 from harness.cli.options import print_json, show
 
+app = Typer()
 
+
+@app.command()
 def report(
     study: Annotated[
         Path | None, Argument(help="A study file, or results to draw: ours or pytest-benchmark's JSON.")
@@ -50,6 +53,7 @@ def report(
     raise Exit(0 if succeeded(results) else 1)
 
 
+@app.command()
 def compare(
     old: Annotated[Path, Argument(metavar="OLD.json")],
     new: Annotated[Path, Argument(metavar="NEW.json")],

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harness.grading import layers_of
+from harness.grading import candidate_of, layers_of
 from harness.prediction import Prediction
 from reports.document import Block, Cell, Table
 from reports.wording import describe, number, ranged, size
@@ -17,7 +17,7 @@ _OBJECT_COUNTS = (0, 100, 1000, 10_000, 100_000)
 
 
 def summary(prediction: Prediction, every_layer: bool) -> Iterator[Block | str]:
-    candidate, inference, scene = prediction.candidate, prediction.inference, prediction.scene
+    candidate, inference, scene = candidate_of(prediction), prediction.inference, prediction.scene
     kernels, capacity_mb = inference.kernels, candidate.capacity_mb
     whole = f", scene {size(candidate.scene_wh)}, instances {candidate.instances}" if scene else ""
     yield f"{describe(candidate)}, batch {kernels.batch}{whole}, runtime {inference.engine.runtime_name}"

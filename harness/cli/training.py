@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 import harness
 from harness.cli import options
@@ -18,7 +18,10 @@ Epochs = Annotated[int | None, Option(min=1)]
 SidePx = Annotated[int | None, Option(metavar="PX", help="The side of the training input.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="Any field of the recipe.")]
 
+app = Typer()
 
+
+@app.command()
 def train(
     model: Annotated[str, Argument(metavar="MODEL", help="A built-in name.")],
     data: Data,
@@ -59,6 +62,7 @@ def train(
         )
 
 
+@app.command()
 def reproduce(
     paper: Annotated[Literal["tiled-targets", "space-objects"], Argument(metavar="PAPER")],
     data: Data,
@@ -100,6 +104,7 @@ def reproduce(
     )
 
 
+@app.command()
 def export(
     checkpoint: Annotated[Path, Argument(metavar="CHECKPOINT", help="An ultralytics .pt, or one of ours.")],
     out: Annotated[Path | None, Option(metavar="FILE.onnx", help="Default: the checkpoint's name, as .onnx.")] = None,

@@ -10,9 +10,9 @@ from harness.prediction import SceneSpec, predict_scene
 from harness.studies.subjects import measured
 from reports.record import AblationSheet, Claim, Figure, Finding, Gain, HeldOutError, VariantScore
 from reports.wording import size
+from targets.chips.engine import Engine
 from targets.chips.spec import Chip
 from targets.chips.store import VALIDATION_PATH
-from targets.cost.engine import Engine
 from targets.cost.gain import gain
 from workloads.detection.plan import Settings
 from workloads.papers import published

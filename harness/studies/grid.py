@@ -9,8 +9,9 @@ from itertools import product
 from pathlib import Path
 
 from harness.cache import code_digest, digest
+from harness.chips import chip_of
 from harness.inputs import InputError, Size
-from harness.loading import Loaded, chip_of, model_of
+from harness.loading import Loaded, model_of
 from harness.prediction import SceneSpec
 from harness.studies.jobs import Predicted, PredictJob, Scored, ScoreJob, Setting
 from harness.studies.spec import WorkloadSpec

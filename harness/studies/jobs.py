@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.grading import candidate_of
 from harness.inputs import Size
 from harness.loading import model_of
 from harness.prediction import Prediction, SceneSpec, predict_scene
 from reports.record import Accuracy, Candidate, Figure, Picture, Record
+from targets.chips.engine import Engine
 from targets.chips.spec import Chip
-from targets.cost.engine import Engine
 from workloads.detection.counts import count_work
 from workloads.detection.plan import Settings
 from workloads.models.catalog import SAMPLE
@@ -53,7 +54,9 @@ class PredictJob:
 
     def __call__(self) -> bytes:
         return (
-            Predicted(candidates=[self.best(setting).candidate for setting in self.settings]).model_dump_json().encode()
+            Predicted(candidates=[candidate_of(self.best(setting)) for setting in self.settings])
+            .model_dump_json()
+            .encode()
         )
 
     def best(self, setting: Setting) -> Prediction:

@@ -14,7 +14,8 @@ from reports.figures import draw_figures
 from reports.load import load_results
 from reports.record import Results
 from reports.render import render
-from workloads.files import replacing
+from workloads.files import explained
+from workloads.outputs import replacing
 
 if TYPE_CHECKING:
     from harness.studies.spec import Study
@@ -42,9 +43,9 @@ def report(
     if isinstance(study, Source) and Path(study).suffix.lower() == ".json":
         if models or data or targets or scene:
             raise InputError(f"{study}: holds finished results, so models, data, targets and scene cannot be changed")
-        results = load_results(Path(study))
+        results = _saved(Path(study))
     else:
-        from harness.studies.running import run_study
+        from harness.studies.results import run_study
         from harness.studies.spec import PAPERS, Study, read_study
 
         folder = Path(study).parent if isinstance(study, Source) else Path()
@@ -66,6 +67,11 @@ def report(
     if out:
         write_report(results, Path(out))
     return results
+
+
+def _saved(path: Path) -> Results:
+    with explained(Results, path):
+        return load_results(path)
 
 
 def _from_here(name: Source, folder: Path) -> str:
@@ -96,4 +102,4 @@ def _figures(results: Results) -> dict[str, bytes]:
 
 def compare(old: Source, new: Source, tolerance: float = 0.05, map_tolerance: float = 0.005) -> list[comparing.Change]:
     """What changed between two `results.json` files, or two of pytest-benchmark's."""
-    return comparing.compare(load_results(Path(old)), load_results(Path(new)), tolerance, map_tolerance)
+    return comparing.compare(_saved(Path(old)), _saved(Path(new)), tolerance, map_tolerance)

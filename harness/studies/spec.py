@@ -1,7 +1,5 @@
 """The study file."""
 
-import difflib
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -12,13 +10,12 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
-    ValidationError,
 )
 
 from harness.inputs import InputError, Size, size_of
 from reports.record import Budget, Limit
 from targets.chips.store import BUILT_IN
-from workloads.files import read_text
+from workloads.files import explained, read_toml
 from workloads.models.card import Fit
 from workloads.scoring.scores import Protocol
 
@@ -94,31 +91,5 @@ class Study(WorkloadSpec):
 def read_study(path: Path) -> Study:
     if not path.is_file():
         raise InputError(f"{path}: no such study file")
-    try:
-        return Study.model_validate(tomllib.loads(read_text(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
-    except ValidationError as error:
-        # A misspelt key also shows as a missing one; the misspelling is the better clue.
-        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        keys = [part for part in first["loc"] if isinstance(part, str)]
-        message = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "extra_forbidden":
-            message = f"unknown key; did you mean {_nearest(keys)}?"
-        raise InputError(f"{path}: {'.'.join(keys)}: {message}") from None
-
-
-def _nearest(keys: list[str]) -> str:
-    """In the same table, unless the key is spelt as another table's."""
-    tables: dict[str, type[BaseModel]] = {
-        "": Study,
-        "budget": Budget,
-        "mission": Mission,
-        "workloads": WorkloadSpec,
-    }
-    here, key = keys[-2] if len(keys) > 1 else "", keys[-1].lower()
-    if key not in tables[here].model_fields:
-        for name, table in tables.items():
-            if key in table.model_fields:
-                return f"{key} under [{name}]" if name else f"{key} at the top, before any table"
-    return difflib.get_close_matches(key, list(tables[here].model_fields), 1, 0)[0]
+    with explained(Study, path):
+        return Study.model_validate(read_toml(path))

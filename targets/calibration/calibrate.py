@@ -11,8 +11,8 @@ from targets.calibration.fit import Problem, significant
 from targets.calibration.held_out import folds, half_width, leave_out, log_misses, mean_error
 from targets.calibration.observations import Observation, Resolve, observe
 from targets.calibration.timings import Timing
-from targets.chips.spec import Chip, Fit, Runtime, choose, plain_name
-from targets.cost.engine import PRIORS
+from targets.chips.engine import PRIORS
+from targets.chips.spec import Chip, FitSummary, Runtime, choose, plain_name
 from targets.cost.evidence import Pooled
 from targets.errors import TargetError
 
@@ -47,7 +47,7 @@ def calibrate(
             sizes = np.array([[o.kernels.macs / 1e9, math.prod(o.kernels.size_wh) / 1e6] for o in observations])
             gmacs, megapixels = ((significant(column.min()), significant(column.max())) for column in sizes.T)
             batches = [found.kernels.batch for found in observations]
-            fit = Fit(
+            fit = FitSummary(
                 evidence="proxy" if runtime.timed_on else "calibrated",
                 origin=origin,
                 timings=len(observations),

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from targets.calibration.timings import Timing
+from targets.chips.engine import Engine
 from targets.chips.spec import Chip
-from targets.cost.engine import Engine
 from targets.cost.inference import price
 from targets.cost.terms import terms_ms
 from targets.errors import TargetError

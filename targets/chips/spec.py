@@ -36,7 +36,7 @@ class Parameters(_Table):
     precision_efficiency: dict[Precision, Positive] = {}  # scales matrix_efficiency
 
 
-class Fit(_Table):
+class FitSummary(_Table):
     """What the parameters were fitted to, and how far they missed timings that were left out."""
 
     evidence: Literal["calibrated", "proxy"]
@@ -56,7 +56,7 @@ class Runtime(_Table):
     fusion: Literal["full", "relu", "elementwise", "none"] = "full"
     timed_on: str = ""  # the sibling chip, where the published timings are not this chip's
     parameters: Parameters | None = None  # default: the priors for this kind of unit
-    fit: Fit | None = None
+    fit: FitSummary | None = None
 
 
 class Unit(_Table):

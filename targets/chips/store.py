@@ -1,14 +1,11 @@
 """Reading and writing chip files."""
 
-import difflib
 import tomllib
 from functools import cache
 from pathlib import Path
 
 import tomli_w
-from pydantic import BaseModel, ValidationError
 
-from targets.chips import spec
 from targets.chips.spec import Chip
 from targets.errors import TargetError
 
@@ -38,21 +35,6 @@ def read_chip(path: Path) -> Chip:
         return Chip.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise TargetError(f"{path}: not valid TOML in UTF-8: {error}") from None
-    except ValidationError as error:
-        # A misspelt key also shows as a missing one; the misspelling is the better clue.
-        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        message = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "extra_forbidden":
-            tables = [
-                item
-                for item in vars(spec).values()
-                if isinstance(item, type) and issubclass(item, BaseModel) and item is not BaseModel
-            ]
-            close = difflib.get_close_matches(
-                str(first["loc"][-1]), [key for table in tables for key in table.model_fields], 1
-            )
-            message = "unknown field" + (f"; did you mean {close[0]}?" if close else "")
-        raise TargetError(": ".join(filter(None, [str(path), ".".join(map(str, first["loc"])), message]))) from None
 
 
 def chip_text(chip: Chip) -> str:

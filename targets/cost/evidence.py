@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from targets.chips.engine import Engine
 from targets.chips.store import DATA
-from targets.cost.engine import Engine
 from targets.graph.kernels import KernelList
 
 Basis = Literal["calibrated", "proxy", "datasheet"]  # strongest first

@@ -8,7 +8,7 @@ from targets.cost.inference import Inference
 
 
 @dataclass(frozen=True)
-class Gain:
+class Saving:
     """As multiples of the time saved, since the kernels that both networks share cancel with their errors."""
 
     low_share: float
@@ -25,7 +25,7 @@ def block_ms(inference: Inference) -> dict[str, float]:
     return dict(blocks) | {"calls and transfers": inference.call_ms + inference.transfer_ms}
 
 
-def gain(original: Inference, lighter: Inference) -> Gain:
+def gain(original: Inference, lighter: Inference) -> Saving:
     """The kernels removed and the kernels added each take the chip's interval, and err in opposite ways."""
     old, new = (Counter(inference.kernel_ms.round(9).tolist()) for inference in (original, lighter))
     removed, added = (sum(only.elements()) for only in (old - new, new - old))
@@ -37,4 +37,6 @@ def gain(original: Inference, lighter: Inference) -> Gain:
         else [1, 1]
     )
     before, after = block_ms(original), block_ms(lighter)
-    return Gain(shares[0], shares[1], {name: (before.get(name, 0.0), after.get(name, 0.0)) for name in before | after})
+    return Saving(
+        shares[0], shares[1], {name: (before.get(name, 0.0), after.get(name, 0.0)) for name in before | after}
+    )

@@ -6,8 +6,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from targets.chips.engine import Engine
 from targets.chips.spec import Parameters
-from targets.cost.engine import Engine
 from targets.cost.evidence import Estimate, Evidence, combined, evidence_for
 from targets.cost.terms import COMPUTE, FIXED, MEMORY, TERMS, busy_ms, terms_ms, weights_of
 from targets.errors import TargetError

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from targets.cost import stages
 from targets.cost.evidence import Estimate, Evidence, combined, unfitted
 from targets.cost.inference import Inference
-from targets.cost.schedule import Span, Step, schedule
+from targets.cost.schedule import Span, Task, schedule
 from targets.cost.stages import SceneWork, stage_ms
 from targets.errors import TargetError
 
@@ -26,7 +26,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Scene:
+class SceneCost:
     estimate: Estimate
     network_ms: float  # the graph alone, for every tile
     memory_mb: float
@@ -36,7 +36,7 @@ class Scene:
     timeline: Callable[[], list[Span]] = field(repr=False)
 
 
-def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> Scene:
+def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> SceneCost:
     """A last batch that is not full costs as much as a full one, as it does in a compiled engine."""
     if not 1 <= instances <= MAX_INSTANCES:
         raise TargetError(f"the instances must be 1 to {MAX_INSTANCES}, not {instances}")
@@ -68,7 +68,7 @@ def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> Sc
     showing = max(total_ms - load[busiest], 0) / hidden_ms if hidden_ms else 0
     own = load[busiest] / sum(stage.busy_ms for stage in listed if stage.unit == busiest)
     shares = [(stage.busy_ms * (own if stage.unit == busiest else showing), stage.evidence) for stage in listed]
-    return Scene(
+    return SceneCost(
         combined(total_ms, shares),
         alone.total_ms,
         instances * inference.memory_mb + 3 * (work.scene_pixels + work.resized_pixels) / 1e6,
@@ -79,17 +79,17 @@ def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> Sc
     )
 
 
-def _steps(inference: Inference, work: SceneWork, batches: int) -> tuple[Step, list[Step], Step]:
+def _steps(inference: Inference, work: SceneWork, batches: int) -> tuple[Task, list[Task], Task]:
     """What comes once before the batches, the steps of each batch, and what comes once after."""
     engine, kernels = inference.engine, inference.kernels
     cpu = engine.on(engine.chip.cpu)
 
-    def on_cpu(stage: str, *counts: tuple[stages.Cost, float], cores: int | None = None) -> Step:
-        return Step(stage, cpu.unit_name, *stage_ms(cpu, *counts, cores=cores))
+    def on_cpu(stage: str, *counts: tuple[stages.Cost, float], cores: int | None = None) -> Task:
+        return Task(stage, cpu.unit_name, *stage_ms(cpu, *counts, cores=cores))
 
-    def copy(size_bytes: int) -> Step:
+    def copy(size_bytes: int) -> Task:
         rate = engine.unit.link_gb_per_s
-        return Step("copy", "link", size_bytes / rate / 1e6 if rate else 0.0)
+        return Task("copy", "link", size_bytes / rate / 1e6 if rate else 0.0)
 
     pixels = math.prod(kernels.size_wh) * work.tiles / batches
     values, candidates = sum(kernels.results.values()), work.candidates / batches
@@ -102,14 +102,14 @@ def _steps(inference: Inference, work: SceneWork, batches: int) -> tuple[Step, l
         ),
         on_cpu("cut", (stages.cut_cost(engine.element_bytes), pixels)),
         copy(kernels.image_elements * engine.element_bytes),
-        Step("network", "", inference.call_ms),
-        Step(
+        Task("network", "", inference.call_ms),
+        Task(
             "network",
             engine.unit_name,
             inference.main_ms - inference.call_ms,
             shares_dram * inference.dram_ms,
         ),
-        Step("fallback", engine.unit.fallback or "", inference.fallback_ms),
+        Task("fallback", engine.unit.fallback or "", inference.fallback_ms),
         copy(values * max(engine.element_bytes, 2)),
         on_cpu("decode", (stages.SCAN, values)),
         on_cpu("nms", (stages.SUPPRESS, candidates), stages.sorting(candidates), cores=kernels.batch),

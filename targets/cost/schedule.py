@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 
-class Step(NamedTuple):
+class Task(NamedTuple):
     stage: str
     resource: str  # empty for a wait that holds no hardware
     ms: float
@@ -27,7 +27,7 @@ class Schedule:
 
 
 def schedule(
-    steps: Sequence[Step], batches: int, instances: int, servers: Mapping[str, int], rounds: int = 8
+    steps: Sequence[Task], batches: int, instances: int, servers: Mapping[str, int], rounds: int = 8
 ) -> Schedule:
     """Each resource serves in order of arrival. A step also waits for its turn on the DRAM.
 

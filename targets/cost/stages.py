@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from targets.cost.engine import PRIORS, Engine
+from targets.chips.engine import PRIORS, Engine
 from targets.cost.terms import NORM
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from targets.chips.engine import Engine
 from targets.chips.spec import Parameters, Precision, UnitKind
-from targets.cost.engine import Engine
 from targets.graph.kernels import Array, KernelList
 
 Columns = dict[str, Array]

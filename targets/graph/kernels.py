@@ -14,7 +14,7 @@ from targets.errors import TargetError
 from targets.graph.network import Network, Node, Shape, Value
 from targets.graph.operators import KIND_OF, POINTWISE, REDUCE, VIEWS, Kind
 from targets.graph.shapes import trace
-from targets.graph.work import Product, product_of, vector_ops
+from targets.graph.work import MatrixWork, product_of, vector_ops
 
 Array = NDArray[Any]
 MAX_BATCH = 4096
@@ -28,7 +28,7 @@ class Kernel:
     kind: Kind
     nodes: list[Node]  # the first does the work; the rest are element-wise and fused behind it
     output_shape: Shape
-    product: Product
+    product: MatrixWork
     inputs: dict[str, int] = field(default_factory=dict)  # tensor → elements read
     outputs: dict[str, int] = field(default_factory=dict)
     weights: int = 0  # elements
@@ -79,7 +79,7 @@ class KernelList:
             (*k.product, k.product.macs, sum(k.inputs.values()), sum(k.outputs.values()), *_COUNTS(k))
             for k in self.kernels
         ]
-        names = (*Product._fields, "macs", "read", "written", *_COUNTED)
+        names = (*MatrixWork._fields, "macs", "read", "written", *_COUNTED)
         kinds = np.array([kernel.kind for kernel in self.kernels])
         table = dict(zip(names, np.array(rows, float).T.copy(), strict=True))
         return table | {f"is_{kind}": kinds == kind for kind in set(KIND_OF.values())}

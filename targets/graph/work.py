@@ -9,7 +9,7 @@ from targets.graph.network import Node, Value
 from targets.graph.operators import KIND_OF, REDUCE
 
 
-class Product(NamedTuple):
+class MatrixWork(NamedTuple):
     """A convolution or matrix product as `groups` products of (rows × depth·taps) by (depth·taps × columns)."""
 
     groups: int = 0
@@ -24,9 +24,9 @@ class Product(NamedTuple):
         return self.groups * self.rows * self.columns * self.depth * self.taps
 
 
-def product_of(network: str, node: Node, values: Mapping[str, Value]) -> Product:
+def product_of(network: str, node: Node, values: Mapping[str, Value]) -> MatrixWork:
     if KIND_OF[node.op] not in ("conv", "matmul"):
-        return Product()
+        return MatrixWork()
     shapes, out = [values[name].shape for name in node.inputs if name], values[node.outputs[0]].shape
     if node.op == "Einsum":
         return _einsum(network, node, shapes)
@@ -34,16 +34,16 @@ def product_of(network: str, node: Node, values: Mapping[str, Value]) -> Product
     groups = node.attributes.get("group", 1)
     if node.op == "Conv":
         stride = max(node.attributes.get("strides", [1]))
-        return Product(groups, math.prod(out) // out[1], out[1] // groups, second[1], math.prod(second[2:]), stride)
+        return MatrixWork(groups, math.prod(out) // out[1], out[1] // groups, second[1], math.prod(second[2:]), stride)
     if node.op == "ConvTranspose":  # each input pixel is spread over every tap
-        return Product(groups, math.prod(first) // first[1], math.prod(second[1:]), second[0] // groups, 1)
+        return MatrixWork(groups, math.prod(first) // first[1], math.prod(second[1:]), second[0] // groups, 1)
     if node.op == "Gemm":
-        return Product(1, out[0], out[1], math.prod(first) // out[0], 1)
+        return MatrixWork(1, out[0], out[1], math.prod(first) // out[0], 1)
     if node.op == "Attention":  # both products: queries by keys, and weights by values
-        return Product(math.prod(first[:-2]), first[-2], second[-2], first[-1] + out[-1], 1)
+        return MatrixWork(math.prod(first[:-2]), first[-2], second[-2], first[-1] + out[-1], 1)
     columns = second[-1] if len(second) > 1 else 1
     groups = math.prod(out[:-2]) if math.prod(second[:-2]) > 1 else 1
-    return Product(groups, math.prod(out) // max(columns * groups, 1), columns, first[-1], 1)
+    return MatrixWork(groups, math.prod(out) // max(columns * groups, 1), columns, first[-1], 1)
 
 
 def vector_ops(node: Node, values: Mapping[str, Value]) -> int:
@@ -66,7 +66,7 @@ def vector_ops(node: Node, values: Mapping[str, Value]) -> int:
     return 0
 
 
-def _einsum(network: str, node: Node, shapes: list[tuple[int, ...]]) -> Product:
+def _einsum(network: str, node: Node, shapes: list[tuple[int, ...]]) -> MatrixWork:
     terms, arrow, result = node.attributes["equation"].decode().replace(" ", "").partition("->")
     if len(shapes) != 2 or not arrow or "." in terms:
         raise TargetError(f"{network}: {node} is priced only with two operands and every axis named")
@@ -77,4 +77,4 @@ def _einsum(network: str, node: Node, shapes: list[tuple[int, ...]]) -> Product:
         return math.prod(sizes[axis] for axis in result if (axis in left, axis in right) == (in_left, in_right))
 
     depth = math.prod(size for axis, size in sizes.items() if axis not in result)
-    return Product(extent(True, True), extent(True, False), extent(False, True), depth, 1)
+    return MatrixWork(extent(True, True), extent(True, False), extent(False, True), depth, 1)

@@ -11,8 +11,8 @@ import pytest
 from onnx import helper
 
 import harness
+from harness.jobs import outcomes_of
 from harness.studies import jobs
-from harness.studies.runner import outcomes_of
 from targets.chips.store import BUILT_IN, DATA
 from tests.graphs import Graph
 from workloads.models.catalog import BUILT_IN as MODELS
@@ -162,7 +162,7 @@ def test_compare_fails_on_a_regression(command):
         ("latency_ms = 5", "did you mean latency_ms under [budget]"),
         ("[budget]\nmap50 = 60", "budget.map50"),
         ("[mission]\naltitude_km = 500", "mission.gsd_m"),
-        ('[[workloads]]\nscene = "big"', "workloads.scene: a size is"),
+        ('[[workloads]]\nscene = "big"', "workloads[0].scene: a size is"),
         ('power_modes = ["99W"]', "power_modes: no chip has '99W'"),
     ],
 )

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import harness
-from harness.calibration import resolver
+from harness.timings import resolver
 from targets.calibration.calibrate import calibrate
 from targets.calibration.shipped import published
 from targets.calibration.timings import Timing
 from targets.calibration.validate import validate
+from targets.chips.engine import Engine
 from targets.chips.store import BUILT_IN, VALIDATION_PATH, load_chip
-from targets.cost.engine import Engine
 from targets.cost.evidence import pooled_errors
 from targets.cost.inference import price
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 import harness
 from harness.prediction import SceneSpec
 from harness.studies.findings import claim_on
+from targets.chips.engine import Engine
 from targets.chips.store import BUILT_IN, load_chip
-from targets.cost.engine import Engine
 from targets.cost.inference import price
-from targets.cost.schedule import Step, schedule
+from targets.cost.schedule import Task, schedule
 from targets.errors import TargetError
 from tests.graphs import Graph, kernels
 from workloads.imagery.enhance import Enhancement
@@ -109,17 +109,17 @@ def test_no_prediction_depends_on_a_name(tmp_path):
 
 
 def test_a_pipeline_by_hand():
-    steps = [Step("cut", "cpu", 1), Step("network", "npu", 4), Step("nms", "cpu", 1)]
+    steps = [Task("cut", "cpu", 1), Task("network", "npu", 4), Task("nms", "cpu", 1)]
     assert schedule(steps, 4, 1, {}).total_ms == 24
     assert schedule(steps, 4, 2, {}).total_ms == 1 + 16 + 1
     assert schedule(steps, 4, 2, {"npu": 2}).total_ms == 14  # the third cut waits for the second NMS
-    assert schedule([Step("network", "npu", 4, 4)], 4, 2, {"npu": 2}).total_ms == 16  # they share the DRAM
+    assert schedule([Task("network", "npu", 4, 4)], 4, 2, {"npu": 2}).total_ms == 16  # they share the DRAM
 
 
 @given(st.lists(st.floats(0.1, 9), min_size=3, max_size=3), st.integers(1, 300), st.integers(1, 4))
 def test_counting_later_rounds_matches_simulating_them(times, batches, instances):
     steps = [
-        Step(str(index), unit, ms) for index, (unit, ms) in enumerate(zip(("cpu", "npu", "cpu"), times, strict=True))
+        Task(str(index), unit, ms) for index, (unit, ms) in enumerate(zip(("cpu", "npu", "cpu"), times, strict=True))
     ]
     whole = schedule(steps, batches, instances, {}, rounds=1000)
     assert schedule(steps, batches, instances, {}).total_ms == pytest.approx(whole.total_ms, rel=0.05)

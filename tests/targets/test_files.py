@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
+from harness.chips import chip_of
 from targets.calibration.timings import read_timings
 from targets.chips.store import BUILT_IN, DATA, chip_text, load_chip, read_chip
-from targets.errors import TargetError
 
 HEADER = "model,width,height,batch,precision,latency_ms"
 
@@ -29,7 +29,7 @@ def test_a_saved_format_1_chip_file_opens_whole():
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("cache_kib = 4096.0", "cache_kb = 4096.0", r"units.npu.cache_kb: unknown field; did you mean cache_kib"),
+        ("cache_kib = 4096.0", "cache_kb = 4096.0", r"units.npu.cache_kb: unknown key; did you mean cache_kib"),
         ("channel_align = 128", "channel_align = -1", "units.npu.channel_align"),
         ('fallback = "cpu"', 'fallback = "gpu"', "units.npu.fallback"),
         ("npu = 1200.0", "nup = 1200.0", "no unit 'nup'"),
@@ -41,8 +41,8 @@ def test_a_mistake_in_a_chip_file_names_the_field(tmp_path, old, new, cause):
     (tmp_path / "c.toml").write_text(
         (DATA / "a1000.toml").read_text(encoding="utf-8").replace(old, new), encoding="utf-8"
     )
-    with pytest.raises(TargetError, match=cause):
-        read_chip(tmp_path / "c.toml")
+    with pytest.raises(ValueError, match=cause):
+        chip_of(tmp_path / "c.toml")
 
 
 @given(
@@ -81,5 +81,5 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path_factory, times, se
 )
 def test_a_mistake_in_a_table_names_the_row(tmp_path, row, cause):
     (tmp_path / "t.csv").write_text(f"{HEADER}\nyolo11n,320,320,1,fp16,2\n{row}\n")
-    with pytest.raises(TargetError, match=cause):
+    with pytest.raises(ValueError, match=cause):
         harness.calibrate(tmp_path / "t.csv", "orin-nx")

@@ -70,7 +70,7 @@ def test_quantised_graphs_do_the_same_work(tmp_path):
     assert "QLinearConv" in {node.op_type for node in onnx.load(tmp_path / "q.onnx").graph.node}
     for name in ("q", "qdq"):
         found = harness.simulate(tmp_path / f"{name}.onnx", "orin-nx", size=64)
-        assert (found.macs, found.candidate.precision) == (kernels(model).macs, "int8")
+        assert (found.macs, found.inference.engine.precision) == (kernels(model).macs, "int8")
 
 
 def test_built_in_nms_is_priced():

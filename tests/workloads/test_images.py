@@ -9,7 +9,7 @@ from PIL import Image
 
 import harness
 from workloads.boxes import Boxes
-from workloads.detection.formats import as_geojson_features
+from workloads.data.detections import as_geojson_features
 from workloads.detection.pipeline import to_tensor
 from workloads.errors import WorkloadError
 from workloads.imagery.enhance import Enhancement

@@ -12,8 +12,8 @@ from PIL import BmpImagePlugin, ExifTags, ImageFile, JpegImagePlugin, PngImagePl
 
 from workloads.boxes import Array, Size
 from workloads.errors import WorkloadError
-from workloads.files import write_file
 from workloads.imagery.stretch import Stretch, choose_bands, sampling_step
+from workloads.outputs import write_file
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
 MAX_DECODED_PIXELS = 1_000_000_000  # JPEG, PNG and BMP are decoded whole

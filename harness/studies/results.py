@@ -8,10 +8,10 @@ from pathlib import Path
 from harness.cache import code_digest, digest
 from harness.grading import chip_sheet
 from harness.inputs import InputError
+from harness.jobs import run_jobs
 from harness.studies import findings
 from harness.studies.grid import plan_grid
 from harness.studies.jobs import SampleJob, Scored
-from harness.studies.runner import run_jobs
 from harness.studies.spec import Study
 from reports.decision import choice_by_target, mark_fronts
 from reports.record import ChipSheet, Failure, Results

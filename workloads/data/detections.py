@@ -16,8 +16,9 @@ from workloads.boxes import Boxes, outlines, to_xywh
 from workloads.data.coco import Bbox, Id
 from workloads.data.dataset import Dataset, class_key
 from workloads.errors import WorkloadError
-from workloads.files import read_json, validated, write_file
+from workloads.files import read_json, validated
 from workloads.imagery.scene import is_tiff
+from workloads.outputs import write_file
 
 _Ours = TypedDict(
     "_Ours",
