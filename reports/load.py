@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from reports.decision import mark_fronts
+from reports.decision import conclude
 from reports.errors import ReportError
 from reports.record import FORMAT, Candidate, Figure, Results, Workload
+from reports.verdict import judge
 
 BENCHMARK_KEY = "orbitbench"  # in a benchmark's `extra_info`
 
@@ -24,11 +25,29 @@ def load_results(path: Path) -> Results:
             raise ReportError(
                 f"{path}: has format {content['format']}, from a newer orbitbench; this one reads {FORMAT}"
             )
-        return Results.model_validate(content)
+        return _from_format_1(content) if content["format"] == 1 else Results.model_validate(content)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise ReportError(f"{path}: not valid JSON: {error}") from None
     except (AttributeError, KeyError, TypeError):
         raise ReportError(f"{path}: neither an orbitbench results.json nor pytest-benchmark's JSON") from None
+
+
+def _from_format_1(content: dict[str, Any]) -> Results:
+    """Its margins were from the middle of each interval, and it had no decision, so both are worked out again."""
+    unjudged = [candidate | {"verdict": None} for candidate in content["candidates"]]
+    sheets = [sheet | {"example": sheet["example"] | {"verdict": None}} for sheet in content.get("chips", [])]
+    results = Results.model_validate(content | {"format": FORMAT, "candidates": unjudged, "chips": sheets})
+    for workload in results.workloads:
+        examples = [sheet.example for sheet in results.chips if sheet.example.workload == workload.name]
+        for candidate in results.of(workload) + examples:
+            candidate.verdict = judge(candidate, workload.budget, workload.scene_interval_ms)
+        if workload.orbit:
+            workload.notes.append(
+                "An earlier version made these results. Their scores are at the data's own resolution, not through "
+                "the mission's camera, and their energy leaves out idle power. Run the study again to get both."
+            )
+    conclude(results)
+    return results
 
 
 def _from_benchmarks(path: Path, content: dict[str, Any]) -> Results:
@@ -43,9 +62,8 @@ def _from_benchmarks(path: Path, content: dict[str, Any]) -> Results:
         candidates.append(
             candidate.model_copy(update={"workload": benchmark["fullname"].partition("[")[0].removesuffix(PREDICTED)})
         )
-    mark_fronts(candidates)
     machine = content.get("machine_info", {})
-    return Results(
+    results = Results(
         title=f"Benchmarks in {path.name}",
         workloads=[Workload(name=name) for name in dict.fromkeys(candidate.workload for candidate in candidates)],
         candidates=candidates,
@@ -54,3 +72,5 @@ def _from_benchmarks(path: Path, content: dict[str, Any]) -> Results:
             "Machine": str(machine.get("cpu", {}).get("brand_raw")),
         },
     )
+    conclude(results)
+    return results

@@ -13,7 +13,7 @@ from harness.studies import findings
 from harness.studies.grid import plan_grid
 from harness.studies.jobs import SampleJob, Scored
 from harness.studies.spec import Study
-from reports.decision import choice_by_target, mark_fronts
+from reports.decision import choice_by_target, conclude
 from reports.record import ChipSheet, Failure, Results
 
 _MOST_SHEETS, _MOST_PICTURES = 8, 6
@@ -30,7 +30,6 @@ def run_study(study: Study, overrides: dict[str, object], folder: Path, schedule
     skipped = list(dict.fromkeys(line for grid in grids for line in grid.skipped))
     if not candidates:
         raise InputError([*failures.values(), *skipped][0])
-    mark_fronts(candidates)
     job_of = {id(candidate): job for pairs in found for candidate, job in pairs}
     chips = {job.chip.name: job.chip for job in job_of.values()}
     sheets: dict[str, ChipSheet] = {}
@@ -41,7 +40,7 @@ def run_study(study: Study, overrides: dict[str, object], folder: Path, schedule
         *(s for grid in grids for s in grid.scored(done)),
         *(Scored.model_validate_json(done[job.key]) for job in extras if job.key in done),
     ]
-    return Results(
+    results = Results(
         title=study.title,
         workloads=workloads,
         candidates=candidates,
@@ -60,3 +59,5 @@ def run_study(study: Study, overrides: dict[str, object], folder: Path, schedule
         }
         | {f"SHA-256 of {name}": text for grid in grids for name, text in grid.model_digests.items()},
     )
+    conclude(results)
+    return results

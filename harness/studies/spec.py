@@ -13,7 +13,8 @@ from pydantic import (
 )
 
 from harness.inputs import InputError, Size, size_of
-from reports.record import Budget, Limit
+from reports.record import Budget
+from reports.record.budget import Limit
 from targets.chips.store import BUILT_IN
 from workloads.files import explained, read_toml
 from workloads.models.card import Fit

@@ -18,14 +18,16 @@ def candidate(ms=100.0, map50=None, dataset="ships", **fields):
 @pytest.mark.parametrize(
     ("limits", "outcome", "binds", "margin"),
     [
-        ({"latency_ms": 200}, "pass", "latency_ms", 0.5),
-        ({"latency_ms": 110}, "too close", "latency_ms", 1 / 11),
-        ({"latency_ms": 90}, "too close", "latency_ms", -1 / 9),
-        ({"latency_ms": 50}, "fail", "latency_ms", -1),
-        ({"latency_ms": 200, "map50": 0.5}, "pass", "map50", 0.2),
-        ({"latency_ms": 200, "map50": 0.75}, "fail", "map50", -0.2),
+        ({"latency_ms": 200}, "pass", "latency_ms", 75 / 200),
+        ({"latency_ms": 200, "margin": 0.2}, "pass", "latency_ms", 35 / 160),
+        ({"latency_ms": 150, "margin": 0.2}, "too close", "latency_ms", -5 / 120),
+        ({"latency_ms": 110}, "too close", "latency_ms", -15 / 110),
+        ({"latency_ms": 90}, "too close", "latency_ms", -35 / 90),
+        ({"latency_ms": 50}, "fail", "latency_ms", -30 / 50),
+        ({"latency_ms": 400, "map50": 0.5, "margin": 0.5}, "pass", "map50", 0.1),
+        ({"latency_ms": 200, "map50": 0.75}, "fail", "map50", -0.1 / 0.75),
         ({"latency_ms": 110, "power_w": 10}, "unknown", "power_w", None),
-        ({"latency_ms": 50, "power_w": 10}, "fail", "latency_ms", -1),
+        ({"latency_ms": 50, "power_w": 10}, "fail", "latency_ms", -0.6),
     ],
 )
 def test_verdicts(limits, outcome, binds, margin):
