@@ -75,6 +75,9 @@ _KNOWN = [
     _arm("cortex-a76", "neoverse-n1"),
     _arm("cortex-a78ae", "neoverse-n1"),
     _arm("carmel", "", dot=False),
+    _arm("cortex-a53", "cortex-a53", dot=False),
+    _arm("cortex-a57", "cortex-a57", dot=False),
+    _arm("cortex-a72", "cortex-a72", dot=False),
     Isa(
         "haswell",
         {"kind": "llvm", "mtriple": "x86_64-linux-gnu", "mcpu": "haswell"},
@@ -87,7 +90,7 @@ _KNOWN = [
     Isa("adreno", {"kind": "opencl"}, 4, 0, ("fp16", "fp32")),
     *(
         Isa(f"sm_{sm}", {"kind": "cuda", "arch": f"sm_{sm}"}, 1, 0, ("fp16", "int8", "fp32"))
-        for sm in (72, 75, 80, 86, 87, 89, 90)
+        for sm in (53, 62, 72, 75, 80, 86, 87, 89, 90)
     ),
 ]
 

@@ -48,6 +48,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "HardSigmoid": lambda m, a, alpha, beta: m.minimum(m.maximum(a * alpha + beta, 0.0), 1.0),
     "HardSwish": lambda m, a: a * m.minimum(m.maximum(a * (1 / 6) + 0.5, 0.0), 1.0),
     "Sigmoid": lambda m, a: 1.0 / (1.0 + m.exp(a * -1.0)),
+    "Swish": lambda m, a: a / (1.0 + m.exp(a * -1.0)),
     "Tanh": lambda m, a: 2.0 / (1.0 + m.exp(a * -2.0)) - 1.0,
     "Exp": lambda m, a: m.exp(a),
     "Sin": lambda m, a: m.sin(a),
