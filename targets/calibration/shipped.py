@@ -15,7 +15,7 @@ from targets.calibration.observations import Resolve, observe
 from targets.calibration.timings import Timing, read_timings
 from targets.calibration.validate import Validation, validate
 from targets.chips.spec import Chip
-from targets.chips.store import DATA, VALIDATION_PATH, chip_text, read_chip
+from targets.chips.store import VALIDATION_PATH, fitted_path, fitted_text, shipped
 from targets.cost.evidence import POOLED_PATH, Pooled
 
 PUBLISHED = Path(__file__).with_name("data") / "published.csv"
@@ -26,7 +26,7 @@ def published() -> dict[str, tuple[Chip, list[Timing]]]:
     """By chip, the T4 included: it only checks that the GPU model carries over to other families."""
     timings = read_timings(PUBLISHED)
     return {
-        name: (read_chip(DATA / f"{name}.toml"), [timing for timing in timings if timing.chip == name])
+        name: (shipped(name), [timing for timing in timings if timing.chip == name])
         for name in dict.fromkeys(timing.chip for timing in timings)
     }
 
@@ -51,6 +51,6 @@ def refitted_files(resolve: Resolve) -> dict[Path, str]:
     pooled = pool_errors(resolve)
     files, checks = {POOLED_PATH: json.dumps(asdict(pooled), indent=1) + "\n"}, []
     for name, (chip, timings) in published().items():
-        files[DATA / f"{name}.toml"] = chip_text(calibrate(chip, timings, resolve, pooled, "published")[0])
+        files[fitted_path(name)] = fitted_text(calibrate(chip, timings, resolve, pooled, "published")[0])
         checks += validate(chip, timings, resolve, pooled)
     return files | {VALIDATION_PATH: TypeAdapter(list[Validation]).dump_json(checks).decode() + "\n"}

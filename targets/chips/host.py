@@ -1,6 +1,7 @@
 """This machine as a chip, before any timing: a CPU of its core count and vector width."""
 
 import importlib
+import os
 import platform
 import re
 from functools import cache
@@ -44,4 +45,11 @@ def unfitted_host(cores: int) -> Chip:
     )
     mode = PowerMode(dram_gb_per_s=_ASSUMED_GB_PER_S, clock_mhz={"cpu": _ASSUMED_MHZ})
     sources = {"clock_mhz, dram_gb_per_s": "Assumed. The fit absorbs any difference."}
-    return Chip(name=HOST, title="This machine", sources=sources, power_modes={"default": mode}, units={"cpu": cpu})
+    return Chip(
+        name=HOST,
+        title="This machine",
+        memory_gb=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9 if os.name == "posix" else None,
+        sources=sources,
+        power_modes={"default": mode},
+        units={"cpu": cpu},
+    )

@@ -1,25 +1,23 @@
 """The chip file. Every field carries its unit in its name; `sources` tables say where the values are from."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
+from targets.chips.rules import BYTES, Precision, Rules, Table
 from targets.errors import TargetError
-from targets.graph.operators import Kind
 
-Precision = Literal["fp32", "fp16", "int8"]
-UnitKind = Literal["gpu", "npu", "dsp", "cpu"]
+__all__ = ["BYTES", "Precision"]
+
+UnitKind = Literal["gpu", "npu", "dsp", "cpu", "dataflow"]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-BYTES: dict[Precision, int] = {"fp32": 4, "fp16": 2, "int8": 1}
+ASSUMED_MEMORY_GB = 4.0  # where a chip's capacity is not published
 T = TypeVar("T")
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-class Parameters(_Table):
+class Parameters(Table):
     """What calibration fits. An efficiency is the share of the data sheet's rate that is reached."""
 
     matrix_efficiency: Positive  # dense products, after padding to the unit's tiles
@@ -36,11 +34,12 @@ class Parameters(_Table):
     precision_efficiency: dict[Precision, Positive] = {}  # scales matrix_efficiency
 
 
-class FitSummary(_Table):
+class FitSummary(Table):
     """What the parameters were fitted to, and how far they missed timings that were left out."""
 
     evidence: Literal["calibrated", "proxy"]
     origin: Literal["published", "user"]
+    sibling: str = ""  # the chip that was fitted, where this one only inherits from it
     timings: PositiveInt
     settings: list[str]  # "precision/power mode" pairs that were timed
     mean_error: float | None = None  # None with too few models to leave one out
@@ -50,7 +49,7 @@ class FitSummary(_Table):
     batch: tuple[int, int]
 
 
-class Runtime(_Table):
+class Runtime(Table):
     # What a convolution's kernel includes. `relu`: all but transcendental activations. `elementwise`: nothing,
     # but whatever follows it is one pass. `none`: every operator is a pass.
     fusion: Literal["full", "relu", "elementwise", "none"] = "full"
@@ -59,7 +58,7 @@ class Runtime(_Table):
     fit: FitSummary | None = None
 
 
-class Unit(_Table):
+class Unit(Rules):
     kind: UnitKind
     title: str = ""
     isa: str = ""  # what `compile` generates code for; empty where there is no public compiler
@@ -68,13 +67,16 @@ class Unit(_Table):
     macs_per_cycle: dict[Precision, Positive] = Field(min_length=1)  # per core; the first is the usual precision
     loop_macs_per_cycle: dict[Precision, Positive] = {}  # what a compiled inner loop reaches; replaces the peak
     vector_bytes_per_cycle: Positive  # per core
-    channel_align: PositiveInt  # channels are padded to a multiple of this
+    channel_align: PositiveInt  # input channels are padded to a multiple of this
+    output_align: PositiveInt | None = None  # likewise output channels; default: channel_align
+    pixel_align: PositiveInt = 1  # likewise the width of each map
+    batch_align: PositiveInt = 1  # likewise the batch
     cache_kib: Positive  # the last cache or SRAM before DRAM
+    weight_cache_kib: Positive | None = None  # weights that stay on the chip between inferences
     dram_gb_per_s: Positive | None = None  # where the unit has other memory than the chip's, or a narrower port
     stripe_rows: PositiveInt | None = None  # where the compiler takes one image's rows through the layers in stripes
     max_input_wh: tuple[PositiveInt, PositiveInt] | None = None
-    operators: list[Kind] | None = None  # default: all
-    fallback: str | None = None  # the unit that runs the others, and box decoding
+    in_flight: Annotated[float, Field(ge=1, le=64)] = 1  # latency, over the interval between results under load
     switch_us: Positive = 100  # per hand-over to or from the fallback
     link_gb_per_s: Positive | None = None  # between the CPU and a card
     runtimes: dict[str, Runtime] = Field(default={"default": Runtime()}, min_length=1)  # the first is the usual one
@@ -84,19 +86,23 @@ class Unit(_Table):
         return all(side <= limit for side, limit in zip(size_wh, self.max_input_wh or size_wh, strict=True))
 
 
-class PowerMode(_Table):
-    power_w: Positive | None = None
+class PowerMode(Table):
+    power_w: Positive | None = None  # the mode's cap, not what it draws
     dram_gb_per_s: Positive
     clock_mhz: dict[str, Positive]  # by unit; a unit that is left out is off
     cores: dict[str, PositiveInt] = {}  # by unit, where the mode turns some off
 
 
-class Chip(_Table):
-    format: Literal[1] = 1
+class Chip(Table):
+    format: Literal[2] = 2
     name: str
     title: str = ""
+    based_on: str = ""  # the sibling whose values stand wherever this file gives none
+    host: str = ""  # for a module, the chip whose CPU and memory it uses
+    fitted_from: str = ""  # the chip that `calibrate` started from
     memory_gb: Positive | None = None
-    heritage: str = ""  # qualification and radiation findings, as published
+    heritage: str = ""  # flights and qualification, as published
+    radiation: str = ""  # beam tests, as published
     sources: dict[str, str] = {}
     power_modes: dict[str, PowerMode] = Field(min_length=1)  # the first is the usual one
     units: dict[str, Unit] = Field(min_length=1)  # the first is the main accelerator
@@ -104,7 +110,7 @@ class Chip(_Table):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not any(unit.kind == "cpu" for unit in self.units.values()):
-            raise ValueError('units: one must have kind = "cpu", to price the stages around the network')
+            raise ValueError('units: none has kind = "cpu"; add one, or name a `host` such as "pi-5"')
         for name, unit in self.units.items():
             fallback = self.units.get(unit.fallback or "")
             if (unit.operators is not None or unit.fallback) and (fallback is None or fallback.operators is not None):
@@ -118,8 +124,12 @@ class Chip(_Table):
         return self
 
     @property
-    def memory_mb(self) -> float | None:
-        return self.memory_gb and self.memory_gb * 1e3
+    def memory_mb(self) -> float:
+        return (self.memory_gb or ASSUMED_MEMORY_GB) * 1e3
+
+    @property
+    def memory_is_assumed(self) -> bool:
+        return self.memory_gb is None
 
     @property
     def cpu(self) -> str:
@@ -137,4 +147,5 @@ def choose(options: Mapping[T, object], asked: str | None, what: str, owner: str
 
 
 def plain_name(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
+    """Without case, spaces or punctuation, except a decimal mark: `2.5W` is not `25W`."""
+    return "".join(re.findall(r"[^\W_]|(?<=\d)[.,](?=\d)", name.casefold())).replace(",", ".")

@@ -68,7 +68,9 @@ def placed_away(kernels: KernelList, engine: Engine) -> Array:
     work, unit = kernels.columns, engine.unit
     if unit.operators is None:
         return np.zeros(len(kernels.kernels), bool)
-    away: Array = (sum(work[f"is_{kind}"] for kind in unit.operators) == 0) | (work["decoding"] > 0)
+    listed = {*unit.operators, *(["MatMul"] if "Gemm" in unit.operators else [])}
+    lacks = [k.nodes[0].op not in (unit.operators if k.kind == "matmul" else listed) for k in kernels.kernels]
+    away: Array = np.array(lacks) | (work["decoding"] > 0)
     producer, consumer = kernels.edges[:, :2].T
     inner = (producer >= 0) & (consumer >= 0)
     producer, consumer = producer[inner], consumer[inner]

@@ -67,6 +67,7 @@ def _vector(work: Columns, engine: Engine) -> tuple[Array, Array, Array]:
 _UNIT_MODELS: dict[UnitKind, Callable[[Columns, Engine], tuple[Array, Array, Array]]] = {
     "gpu": _gpu,
     "npu": _array,
+    "dataflow": _array,
     "dsp": _vector,
     "cpu": _vector,
 }
