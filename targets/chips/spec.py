@@ -31,7 +31,7 @@ class Parameters(Table):
     activation_cycles: Positive  # per convolution with a transcendental activation, which is often launched apart
     wave_cycles: Positive  # to fill and drain the unit, for each wave of tiles or block of filters
     call_us: Positive  # per inference
-    precision_efficiency: dict[Precision, Positive] = {}  # scales matrix_efficiency
+    precision_efficiency: dict[Precision, Positive] = Field(default={})  # scales matrix_efficiency
 
 
 class FitSummary(Table):
@@ -64,8 +64,8 @@ class Unit(Rules):
     isa: str = ""  # what `compile` generates code for; empty where there is no public compiler
     cores: PositiveInt = 1  # that share one kernel: SMs, CPU cores or vector contexts
     engines: PositiveInt = 1  # separate copies, each running its own model instance
-    macs_per_cycle: dict[Precision, Positive] = Field(min_length=1)  # per core; the first is the usual precision
-    loop_macs_per_cycle: dict[Precision, Positive] = {}  # what a compiled inner loop reaches; replaces the peak
+    macs_per_cycle: dict[Precision, Positive] = Field(min_length=1)  # per core; the first is the usual one
+    loop_macs_per_cycle: dict[Precision, Positive] = Field(default={})  # of our compiled loop; replaces the peak
     vector_bytes_per_cycle: Positive  # per core
     channel_align: PositiveInt  # input channels are padded to a multiple of this
     output_align: PositiveInt | None = None  # likewise output channels; default: channel_align
@@ -80,7 +80,7 @@ class Unit(Rules):
     switch_us: Positive = 100  # per hand-over to or from the fallback
     link_gb_per_s: Positive | None = None  # between the CPU and a card
     runtimes: dict[str, Runtime] = Field(default={"default": Runtime()}, min_length=1)  # the first is the usual one
-    sources: dict[str, str] = {}
+    sources: dict[str, str] = Field(default={})
 
     def takes(self, size_wh: tuple[int, int]) -> bool:
         return all(side <= limit for side, limit in zip(size_wh, self.max_input_wh or size_wh, strict=True))
@@ -90,7 +90,7 @@ class PowerMode(Table):
     power_w: Positive | None = None  # the mode's cap, not what it draws
     dram_gb_per_s: Positive
     clock_mhz: dict[str, Positive]  # by unit; a unit that is left out is off
-    cores: dict[str, PositiveInt] = {}  # by unit, where the mode turns some off
+    cores: dict[str, PositiveInt] = Field(default={})  # by unit, where the mode turns some off
 
 
 class Chip(Table):
@@ -103,7 +103,7 @@ class Chip(Table):
     memory_gb: Positive | None = None
     heritage: str = ""  # flights and qualification, as published
     radiation: str = ""  # beam tests, as published
-    sources: dict[str, str] = {}
+    sources: dict[str, str] = Field(default={})
     power_modes: dict[str, PowerMode] = Field(min_length=1)  # the first is the usual one
     units: dict[str, Unit] = Field(min_length=1)  # the first is the main accelerator
 
