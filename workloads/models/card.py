@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,12 +14,23 @@ if TYPE_CHECKING:
     import onnx
 
 Fit = Literal["tile", "resize", "split"]  # `split` is the tiled paper's 2×2
+Colour = Literal["rgb", "bgr"]
+Levels = tuple[tuple[float, ...], tuple[float, ...]]  # mean and std by band: input = (byte − mean) / std
+Pixels = str | Levels
+PIXELS: dict[str, Levels] = {
+    "0-1": ((0,), (255,)),
+    "0-255": ((0,), (1,)),
+    "imagenet": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
+    "-1-1": ((127.5,), (127.5,)),
+}
 METADATA_KEY = "orbitbench"
 MAX_INPUT_SIDE_PX = 8192
 
 
 @dataclass(frozen=True)
 class ModelCard:
+    """Plain values only, since checkpoints store it."""
+
     name: str
     class_names: tuple[str, ...] = ()
     task: str = "detect"
@@ -30,13 +42,38 @@ class ModelCard:
     stride_px: int = 32
     states_stride: bool = True  # otherwise it is a guess, and any size may be tried
     usual_wh: Size = (640, 640)
-    fit: Fit = "tile"
-    enhancement: Enhancement = field(default_factory=Enhancement)
     trained_on: str = ""
+    gsd_m: float | None = None  # the ground resolution of the imagery that it was trained on, before `scale`
+
+    # How it is fed.
+    fit: Fit = "tile"
+    stretch: bool = False  # a resized scene fills the input instead of keeping its shape
+    scale: float = 1.0  # every scene is resized by this before it is cut
+    enhancement: Enhancement = field(default_factory=Enhancement)
+    pixels: Pixels = "0-1"
+    colour: Colour = "rgb"
+    unstated: tuple[str, ...] = ()  # which of `pixels`, `colour` and `fit` are only defaults
+    unfed: tuple[str, ...] = ()  # further inputs whose meaning is not known
+
+    # How it is read.
+    layout: str = ""  # a row of the table of layouts, or `module:function`; empty until an output has shown it
+    decoder: tuple[str, str] | None = field(default=None, repr=False)  # that module's path and source
+    anchors: tuple[tuple[float, ...], ...] = ()  # for each head, finest first: width, height, width... in pixels
+    first_class: int = 0  # the number that the model gives its first class
+    head_widths: tuple[int, ...] = ()  # the output channels of the last layers that have weights
+    deformable: bool = False  # it has deformable attention, as RT-DETR and its kin do
 
     @property
     def oriented(self) -> bool:
         return self.task == "obb"
+
+    @property
+    def levels(self) -> Levels:
+        """The mean and the std of each of the model's bands, in its own order."""
+        order = -1 if self.colour == "bgr" and isinstance(self.pixels, str) else 1
+        given = PIXELS[self.pixels] if isinstance(self.pixels, str) else self.pixels
+        mean, std = (values * self.channels if len(values) == 1 else values[::order] for values in given)
+        return mean, std
 
     def input_size(self, asked_wh: Size | None) -> Size:
         width, height = size = asked_wh or self.fixed_wh or self.usual_wh
@@ -58,19 +95,28 @@ class ModelCard:
             raise WorkloadError(
                 f"{self.name}: has no trained weights; use `sample`, your own ONNX file, or `orbitbench train`"
             )
-        if self.task not in ("detect", "obb"):
+        if self.task not in ("detect", "obb") and not self.decoder:
             kind = {"segment": "segmentation", "classify": "classification"}.get(self.task, self.task)
             raise WorkloadError(f"{self.name}: this is a {kind} model, not a detector")
-        if self.channels not in (1, 3):
-            raise WorkloadError(f"{self.name}: its input must be batch × 3 (or 1) × height × width")
+        self.require_fed()
+
+    def require_fed(self) -> None:
+        if self.unfed:
+            given = ", ".join(f"{json.dumps(name)} = [...]" for name in self.unfed)
+            raise WorkloadError(
+                f"{self.name}: takes more than an image, and the meaning of {', '.join(self.unfed)} is not known. "
+                f"Give the values in a model file: inputs = {{ {given} }}"
+            )
 
     def metadata(self) -> dict[str, str]:
         """Ultralytics' keys, so that other tools read our exports, and one of our own."""
         ours = {
-            "format": 1,
+            "format": 1 if self.scale == 1 else 2,  # a reader that knows no scale must refuse, not ignore it
             "fit": self.fit,
             "enhancement": asdict(self.enhancement),
             "trained_on": self.trained_on,
+            "scale": self.scale,
+            "gsd_m": self.gsd_m,
         }
         return {
             "names": repr(dict(enumerate(self.class_names))),
@@ -82,39 +128,43 @@ class ModelCard:
 
 
 def read_card(name: str, model: "onnx.ModelProto", has_weights: bool = True) -> ModelCard:
-    stored = {tensor.name for tensor in model.graph.initializer}
-    inputs = [value for value in model.graph.input if value.name not in stored]
-    dims = [max(dim.dim_value, 0) for dim in inputs[0].type.tensor_type.shape.dim] if inputs else []
-    if len(dims) != 4:
-        raise WorkloadError(f"{name}: its first input must be an image batch of four dimensions, not {len(dims)}")
-    channels_last = dims[3] in (1, 3) and dims[1] not in (1, 3)
-    height, width = dims[1:3] if channels_last else dims[2:]
+    """Of a graph whose first input is the image, as batch × bands × height × width."""
+    batch, channels, height, width = (max(dim.dim_value, 0) for dim in model.graph.input[0].type.tensor_type.shape.dim)
     operators = {node.op_type for node in model.graph.node}
     metadata = {entry.key: entry.value for entry in model.metadata_props}
+    ranks = [len(output.type.tensor_type.shape.dim) for output in model.graph.output]
+    deformable = "GridSample" in operators or bool(re.search("rt-?detr", metadata.get("description", "").lower()))
     try:
         ours = json.loads(metadata.get(METADATA_KEY, "{}"))
-        if ours.get("format", 1) != 1:
+        if ours.get("format", 1) not in (1, 2):
             raise ValueError("written by a newer orbitbench")
+        if not 0 < ours.get("scale", 1) <= 16:
+            raise ValueError(f"a scale of {ours['scale']}")
         usual = _literal(metadata.get("imgsz", "640"))
         usual_height, usual_width = (usual, usual) if isinstance(usual, int) else usual
-        task = metadata.get("task") or ("obb" if {"Sin", "Cos"} <= operators else "detect")
+        turns = {"Sin", "Cos"} <= operators and "MatMul" not in operators  # a transformer's sines are positions
+        # YOLOv5 and ultralytics write these two keys, and both always train on RGB in 0 to 1.
+        from_ultralytics = {"stride", "names"} <= metadata.keys()
         return ModelCard(
             name,
             class_names=_names(metadata.get("names", "")),
-            task="pose" if "kpt_shape" in metadata else task,
+            task="pose" if "kpt_shape" in metadata else metadata.get("task") or ("obb" if turns else "detect"),
             selects=bool(operators & {"NonMaxSuppression", "TopK"}) or metadata.get("end2end") == "True",
             has_weights=has_weights,
             fixed_wh=(width, height) if width and height else None,
-            fixed_batch=dims[0] or None,
-            channels=0 if channels_last else dims[1] or 3,
-            stride_px=int(
-                metadata.get("stride", 32 if len(model.graph.output[0].type.tensor_type.shape.dim) != 2 else 1)
-            ),
+            fixed_batch=batch or None,
+            channels=channels or 3,
+            stride_px=int(metadata.get("stride", 1 if ranks == [2] else 32)),
             states_stride="stride" in metadata,
             usual_wh=(int(usual_width), int(usual_height)),
-            fit=ours.get("fit", "tile"),
-            enhancement=Enhancement(**ours.get("enhancement", {})),
             trained_on=ours.get("trained_on", ""),
+            gsd_m=ours.get("gsd_m") and float(ours["gsd_m"]),
+            fit=ours.get("fit", "tile"),
+            stretch=deformable,
+            scale=ours.get("scale", 1.0),
+            enhancement=Enhancement(**ours.get("enhancement", {})),
+            unstated=() if ours else ("fit",) if from_ultralytics else ("pixels", "colour", "fit"),
+            deformable=deformable,
         )
     except (ValueError, TypeError, SyntaxError, AttributeError, IndexError) as error:
         raise WorkloadError(f"{name}: its metadata or outputs cannot be read: {error}") from None

@@ -1,18 +1,24 @@
 """Finding a model by name or path, without torch."""
 
 import difflib
+import hashlib
 import lzma
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from workloads.errors import WorkloadError
 from workloads.models.card import ModelCard, read_card
 from workloads.models.catalog import ARCHITECTURES, SAMPLE
+from workloads.models.feeding import SideInput, standardise
+from workloads.models.head import Head
 
 GRAPHS = Path(__file__).with_name("graphs")
 SAMPLE_PATH = Path(__file__).with_name("sample.onnx")
@@ -27,8 +33,17 @@ MAX_CLASSES = 10_000
 @dataclass(frozen=True)
 class Model:
     card: ModelCard
-    proto: onnx.ModelProto = field(repr=False)
-    path: Path | None = None  # None for a weight-free graph
+    proto: onnx.ModelProto = field(repr=False)  # with the standard input of `feeding.py`
+    path: Path | None = None  # the ONNX file; None for a weight-free graph
+    files: tuple[Path, ...] = ()  # every file that was read
+    original_input: str = ""
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the graph, weights, settings and decode module as they were loaded, wherever they lay."""
+        card = replace(self.card, name="", decoder=None)
+        described = repr((card, self.card.decoder and self.card.decoder[1])).encode()
+        return hashlib.sha256(self.proto.SerializeToString(deterministic=True) + described).hexdigest()
 
 
 def load_model(name: str, class_count: int | None = None) -> Model:
@@ -39,7 +54,7 @@ def load_model(name: str, class_count: int | None = None) -> Model:
         count = ARCHITECTURES[name].class_count if class_count is None else class_count
         _set_class_count(proto, name, count)
         card = replace(read_card(name, proto, has_weights=False), class_names=tuple(map(str, range(count))))
-        return Model(card, proto)
+        return Model(replace(card, head_widths=Head(proto.graph).widths), proto)
     if class_count is not None:
         raise WorkloadError(f"{name}: a class count can be set only for a built-in, weight-free model")
     path = SAMPLE_PATH if name == SAMPLE else Path(name)
@@ -47,6 +62,22 @@ def load_model(name: str, class_count: int | None = None) -> Model:
         close = difflib.get_close_matches(name.lower(), [*ARCHITECTURES, SAMPLE], 1)
         hint = f"did you mean {close[0]}?" if close and not path.suffix else "see `orbitbench models`"
         raise WorkloadError(f"{name}: no such model file or built-in model; {hint}")
+    return _from_model_file(name, path) if path.suffix.lower() == ".toml" else _from_onnx(name, path, {})
+
+
+def _from_model_file(name: str, path: Path) -> Model:
+    from workloads.models.model_file import read_model_file  # pydantic is slow to load
+
+    stated = read_model_file(path)
+    network = path.parent / Path(stated.onnx.replace("\\", "/")).expanduser()
+    if not network.is_file():
+        raise WorkloadError(f"{name}: names {network}, which is not there; paths count from the model file's folder")
+    model = _from_onnx(str(network), network, stated.inputs)
+    card = stated.applied(replace(model.card, name=name), path)
+    return replace(model, card=card, files=(path, *model.files, *map(Path, (card.decoder or ())[:1])))
+
+
+def _from_onnx(name: str, path: Path, side_inputs: Mapping[str, SideInput]) -> Model:
     if path.suffix.lower() in (".pt", ".pth"):
         raise WorkloadError(f"{name}: this is a checkpoint; turn it into ONNX with `orbitbench export`")
     try:
@@ -55,7 +86,27 @@ def load_model(name: str, class_count: int | None = None) -> Model:
         raise WorkloadError(f"{name}: not an ONNX model, or damaged") from None
     if not proto.graph.node or not proto.graph.output or not proto.opset_import:
         raise WorkloadError(f"{name}: not an ONNX model, or damaged: it has no complete graph")
-    return Model(read_card(name, proto), proto, path)
+    weights = {path.parent / ExternalDataInfo(tensor).location for tensor in _external(proto)}
+    if all(file.is_file() for file in weights):  # without them it can still be priced, and `runnable` refuses it
+        _load_weights(proto, path)
+    feeding = standardise(name, proto, side_inputs)
+    card = replace(read_card(name, proto), unfed=feeding.unfed, head_widths=Head(proto.graph).widths)
+    known = ["pixels"] * bool(feeding.pixels) + ["colour"] * (card.channels != 3)
+    unstated = tuple(key for key in card.unstated if key not in known)
+    card = replace(card, pixels=feeding.pixels or card.pixels, unstated=unstated)
+    return Model(card, proto, path, (path, *sorted(weights)), feeding.original)
+
+
+def _external(proto: onnx.ModelProto) -> list[onnx.TensorProto]:
+    held = [attribute.t for node in proto.graph.node if node.op_type == "Constant" for attribute in node.attribute]
+    return [tensor for tensor in (*proto.graph.initializer, *held) if uses_external_data(tensor)]
+
+
+def _load_weights(proto: onnx.ModelProto, path: Path) -> None:
+    try:
+        onnx.load_external_data_for_model(proto, str(path.parent))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise WorkloadError(f"{path}: its external weights cannot be read: {error}") from None
 
 
 def graph_path(name: str) -> Path:
@@ -87,17 +138,15 @@ def _set_class_count(proto: onnx.ModelProto, name: str, count: int) -> None:
 
 
 def runnable(model: Model, seed: int = 0) -> onnx.ModelProto:
-    """The graph with all its weights: those stored beside the file, or seeded ones if it has none."""
-    if not any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in model.proto.graph.initializer):
+    """The graph with all its weights: its own, or seeded ones if it is a weight-free built-in."""
+    model.card.require_fed()
+    if not _external(model.proto):
         return model.proto
+    if model.path:
+        missing = model.path.parent / ExternalDataInfo(_external(model.proto)[0]).location
+        raise WorkloadError(f"{model.path}: its external weights cannot be read: {missing} is not there")
     proto = onnx.ModelProto()
     proto.CopyFrom(model.proto)
-    if model.path:
-        try:
-            onnx.load_external_data_for_model(proto, str(model.path.parent))
-        except (OSError, ValueError, onnx.checker.ValidationError) as error:
-            raise WorkloadError(f"{model.path}: its external weights cannot be read: {error}") from None
-        return proto
     # Scaled so that activations neither vanish nor overflow.
     rng = np.random.default_rng(seed)
     for tensor in proto.graph.initializer:
