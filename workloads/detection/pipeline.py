@@ -1,16 +1,18 @@
 """The whole-scene pipeline: cut or resize, enhance, run, decode, NMS, merge."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from workloads.boxes import Array, Boxes, Size
-from workloads.detection.decode import Layout, decode, recognise
+from workloads.detection.layouts.reading import Outputs, Reader
+from workloads.detection.layouts.table import recognise
 from workloads.detection.merge import merge_paper, merge_whole
 from workloads.detection.nms import nms
 from workloads.detection.plan import Settings, plan_for
@@ -19,10 +21,11 @@ from workloads.errors import WorkloadError
 from workloads.imagery.scene import MAX_DECODED_PIXELS, ArrayScene, Scene, resized
 from workloads.models.card import ModelCard
 
-RunBatch = Callable[[Array], Sequence[Array]]  # float32 NCHW in 0..1 → the graph's outputs
+RunBatch = Callable[[Array], Sequence[Array]]  # a batch from `to_tensor` or `to_bytes` → the graph's outputs
 T = TypeVar("T")
 R = TypeVar("R")
 PAD_LEVEL = 114  # the grey that YOLO models are trained to ignore
+_TELLING_SCORE = 0.1  # a selection whose weakest box is fainter than this has lost nothing that matters
 
 
 @dataclass(frozen=True)
@@ -42,19 +45,43 @@ def as_planned(scene: Scene, plan: TilePlan) -> Scene:
     return ArrayScene(resized(scene.window((0, 0, *scene.size_wh)), plan.scene_wh))
 
 
-def to_tensor(tiles: Sequence[Array], card: ModelCard, tile_wh: Size) -> Array:
-    """Enhance, pad and scale RGB tiles into one batch."""
-    batch = np.empty((card.fixed_batch or len(tiles), card.channels, tile_wh[1], tile_wh[0]), np.float32)
+def to_bytes(tiles: Sequence[Array], card: ModelCard, tile_wh: Size) -> Array:
+    """Enhanced and padded tiles as one uint8 batch, channels last, with the bands in the model's order."""
+    batch = np.empty((card.fixed_batch or len(tiles), tile_wh[1], tile_wh[0], card.channels), np.uint8)
     batch[len(tiles) :] = 0
-    for planes, tile in zip(batch, tiles, strict=False):
+    for pixels, tile in zip(batch, tiles, strict=False):
         tile = card.enhancement.apply(tile)
-        if card.channels == 1:
-            tile = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY)
+        if card.channels == 1 or card.colour == "bgr":
+            tile = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY if card.channels == 1 else cv2.COLOR_RGB2BGR)
         height, width = tile.shape[:2]
-        planes[:, height:] = planes[:, :, width:] = PAD_LEVEL / 255
-        for plane, channel in zip(planes, cv2.split(tile), strict=True):
-            np.divide(channel, np.float32(255), out=plane[:height, :width])
+        pixels[height:] = pixels[:, width:] = PAD_LEVEL
+        pixels[:height, :width] = np.atleast_3d(tile)
     return batch
+
+
+def to_tensor(tiles: Sequence[Array], card: ModelCard, tile_wh: Size) -> Array:
+    """The same batch as the network takes it: float32, channels first, in the model's range."""
+    pixels = to_bytes(tiles, card, tile_wh)
+    batch = np.empty((len(pixels), card.channels, tile_wh[1], tile_wh[0]), np.float32)
+    for planes, image in zip(batch, pixels, strict=True):
+        bands = cv2.split(image) if card.channels <= 4 else np.moveaxis(image, -1, 0)
+        for plane, band, mean, std in zip(planes, bands, *card.levels, strict=True):
+            np.divide(band - np.float32(mean) if mean else band, np.float32(std), out=plane)
+    return batch
+
+
+def of_image(card: ModelCard, arrays: Sequence[Array], index: int, tile_wh: Size) -> Outputs:
+    """One image's share of a batch's outputs."""
+    batch = card.fixed_batch or 1
+    if not all(isinstance(array, np.ndarray) for array in arrays):
+        raise WorkloadError(f"{card.name}: one of its outputs is a sequence or a map; export it with tensors only")
+    if batch == 1:
+        return Outputs(arrays, tile_wh)
+    if [array.shape[1:] for array in arrays] == [(7,)]:  # YOLOv7's rows begin with their image's number
+        return Outputs([arrays[0][arrays[0][:, 0] == index]], tile_wh)
+    if any(array.shape[:1] != (batch,) for array in arrays):
+        raise WorkloadError(f"{card.name}: its outputs cannot be shared among {batch} images; export it for one")
+    return Outputs([array[index : index + 1] for array in arrays], tile_wh)
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
@@ -68,17 +95,24 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], threads: int) ->
 
 
 class Detector:
-    def __init__(self, card: ModelCard, run: RunBatch, lanes: int = 1) -> None:
-        """`lanes` is how many batches the back end can usefully run at once."""
+    def __init__(
+        self, card: ModelCard, run: RunBatch, lanes: int = 1, takes_bytes: bool = False, reads_ahead: bool = False
+    ) -> None:
+        """`lanes` is how many batches the back end can usefully run at once.
+
+        With `reads_ahead`, one more thread reads, cuts and decodes while every lane is in the network.
+        """
         card.require_detector()
-        self.card, self._run, self.lanes = card, run, lanes
-        self._layout: Layout | None = None
+        self.card, self._run, self.lanes = card, run, lanes + reads_ahead
+        self._batch, self._free_lanes = to_bytes if takes_bytes else to_tensor, threading.Semaphore(lanes)
+        self.layout = ""  # known once an output has shown it
+        self._reader: Reader | None = None
         self._highest_class = 0
 
     @property
     def class_names(self) -> tuple[str, ...]:
         """The model's names, or numbers if it has none (known once it has run)."""
-        count = (self._layout and self._layout.class_count) or self._highest_class + 1
+        count = (self._reader and self._reader.class_count - self.card.first_class) or self._highest_class + 1
         return self.card.class_names or tuple(map(str, range(count)))
 
     def detect(self, scene: Scene, settings: Settings, on_tiles: Callable[[int], None] | None = None) -> Found:
@@ -88,22 +122,13 @@ class Detector:
 
         def run_batch(start: int) -> list[tuple[Boxes, int, bool]]:
             windows = plan.windows[start : start + step]
-            outputs = self._run(to_tensor([pixels(window) for window in windows], self.card, plan.tile_wh))
-            self._layout = layout = self._layout or recognise(self.card, outputs, plan.tile_wh)
-            if len(outputs[0]) < len(windows):
-                raise WorkloadError(f"{self.card.name}: returns fewer results than its batch has images")
-            results = []
-            for output, window in zip(outputs[0], windows, strict=False):
-                boxes = decode(output, layout, settings.confidence)
-                count, selected = len(boxes), layout.kind == "selected"
-                boxes = boxes.moved(window[:2]).clipped(window)
-                results.append(
-                    (
-                        boxes if selected else nms(boxes, settings.nms_iou),
-                        count,
-                        selected and count == len(output),
-                    )
-                )
+            batch = self._batch([pixels(window) for window in windows], self.card, plan.tile_wh)
+            with self._free_lanes:
+                arrays = self._run(batch)
+            results = [
+                self._read(of_image(self.card, arrays, index, plan.tile_wh), window, settings)
+                for index, window in enumerate(windows)
+            ]
             if on_tiles:
                 on_tiles(len(windows))
             return results
@@ -111,9 +136,23 @@ class Detector:
         batches = in_parallel(run_batch, range(0, len(plan), step), self.lanes)
         tiles, counts, full = zip(*(item for batch in batches for item in batch), strict=True)
         boxes = merge_whole(tiles, plan) if settings.merge == "whole" else merge_paper(tiles, plan, settings.nms_iou)
-        self._highest_class = max(self._highest_class, int(boxes.classes.max(initial=0)))
-        if self._highest_class >= len(self.class_names):
+        self._highest_class = highest = max(self._highest_class, int(boxes.classes.max(initial=0)))
+        if 0 < len(self.card.class_names) <= highest:
             raise WorkloadError(
-                f"{self.card.name}: reports class {self._highest_class}, which its metadata does not name"
+                f"{self.card.name}: reports class {highest + self.card.first_class}, but has names for only "
+                f"{len(self.card.class_names)}. List them all in a model file, with first_class = 1 if it counts from 1"
             )
         return Found(boxes.moved(scale_xy=np.divide(scene.size_wh, plan.scene_wh)), plan, sum(counts), sum(full))
+
+    def _read(self, outputs: Outputs, window: Array, settings: Settings) -> tuple[Boxes, int, bool]:
+        """A tile's boxes in scene pixels, its count of candidates, and whether they filled a fixed selection."""
+        if self._reader is None and (known := recognise(self.card, outputs, settings.confidence)):
+            self.layout, self._reader = known
+        if (reader := self._reader) is None:
+            return Boxes.of(), 0, False
+        found = reader.decode(outputs, settings.confidence)
+        full = 0 < reader.room == len(found) and found.scores.min() > _TELLING_SCORE
+        if self.card.first_class:
+            found = replace(found, classes=found.classes - self.card.first_class)[found.classes >= self.card.first_class]
+        boxes = found.moved(window[:2]).clipped(window)
+        return boxes if reader.selects else nms(boxes, settings.nms_iou), len(found), bool(full)

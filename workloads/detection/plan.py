@@ -11,6 +11,7 @@ from workloads.models.card import Fit, ModelCard
 
 Merge = Literal["whole", "paper"]
 SCORING_CONFIDENCE = 0.001  # average precision needs the whole curve
+_CELLS_PER_32_PX = 16 + 4 + 1  # of heads at strides 8, 16 and 32, in a square of that side
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Settings:
     nms_iou: float = 0.5
     merge: Merge = "whole"
     fit: Fit | None = None  # default: as the model was trained
-    scale: float = 1.0  # the scene is resized by this before it is cut
+    scale: float = 1.0  # the scene is resized by this before it is cut, beside any scale of the model's own
     shrink: bool = True  # use smaller tiles than `tile_wh` where that computes fewer pixels
 
     def __post_init__(self) -> None:
@@ -35,7 +36,8 @@ class Settings:
 def plan_for(card: ModelCard, scene_wh: Size, settings: Settings) -> TilePlan:
     """The network inputs for one scene. A resized frame is a plan of one tile."""
     fit = settings.fit or card.fit
-    scene_wh = (max(1, round(scene_wh[0] * settings.scale)), max(1, round(scene_wh[1] * settings.scale)))
+    scale = card.scale * settings.scale
+    scene_wh = (max(1, round(scene_wh[0] * scale)), max(1, round(scene_wh[1] * scale)))
     if fit == "split" and not (settings.tile_wh or card.fixed_wh):
         # The smallest tiles that keep the paper's 160 px overlap.
         width, height = (math.ceil((side + 160) / 2 / card.stride_px) * card.stride_px for side in scene_wh)
@@ -44,9 +46,10 @@ def plan_for(card: ModelCard, scene_wh: Size, settings: Settings) -> TilePlan:
     if fit == "split":
         return plan_paper_split(scene_wh, tile_wh)
     step = card.stride_px if settings.shrink and not card.fixed_wh else 0
+    least_px = 32 * math.ceil(math.sqrt(card.top_k / _CELLS_PER_32_PX))
     if fit == "resize":
-        return plan_tiles(size_to_fit(scene_wh, tile_wh), tile_wh, 0, step)
-    return plan_tiles(scene_wh, tile_wh, settings.overlap_px, step)
+        return plan_tiles(tile_wh if card.stretch else size_to_fit(scene_wh, tile_wh), tile_wh, 0, step, least_px)
+    return plan_tiles(scene_wh, tile_wh, settings.overlap_px, step, least_px)
 
 
 def size_to_fit(size_wh: Size, limit_wh: Size) -> Size:

@@ -34,17 +34,17 @@ def default_overlap_px(tile_wh: Size) -> int:
     return min(64, min(tile_wh) // 4)
 
 
-def plan_tiles(scene_wh: Size, tile_wh: Size, overlap_px: int | None = None, shrink_step_px: int = 0) -> TilePlan:
+def plan_tiles(scene_wh: Size, tile_wh: Size, overlap_px: int | None = None, shrink_step_px: int = 0, least_px: int = 0) -> TilePlan:
     """Cover a scene with evenly spread tiles that overlap by at least `overlap_px`.
 
     With `shrink_step_px` (a free-shaped network's stride), `tile_wh` is an upper limit, and the tiles take
-    the multiple of the step that computes the fewest pixels.
+    the multiple of the step that computes the fewest pixels, but no side under `least_px`.
     """
     overlap = default_overlap_px(tile_wh) if overlap_px is None else overlap_px
     if not 0 <= overlap < min(tile_wh):
         raise WorkloadError(f"the overlap must be at least 0 and less than the tile ({min(tile_wh)} px), not {overlap}")
     (width, columns), (height, rows) = (
-        _fit_axis(length, tile, overlap, shrink_step_px) for length, tile in zip(scene_wh, tile_wh, strict=True)
+        _fit_axis(length, tile, overlap, shrink_step_px, least_px) for length, tile in zip(scene_wh, tile_wh, strict=True)
     )
     if columns * rows > MAX_TILES:
         raise WorkloadError(f"{columns * rows:,} tiles are past the limit of {MAX_TILES:,}; use larger tiles")
@@ -61,15 +61,15 @@ def plan_paper_split(scene_wh: Size, tile_wh: Size) -> TilePlan:
     return TilePlan(scene_wh, tile_wh, xs, ys)
 
 
-def _fit_axis(length: int, limit: int, overlap: int, step: int) -> tuple[int, int]:
+def _fit_axis(length: int, limit: int, overlap: int, step: int, least: int) -> tuple[int, int]:
     def count(tile: int) -> int:
         return max(1, math.ceil((length - overlap) / (tile - overlap)))
 
     if step and length <= limit:
-        return min(limit, math.ceil(length / step) * step), 1
+        return min(limit, math.ceil(max(length, least) / step) * step), 1
     # Below half the limit the saving is rounding, and is paid for in seams.
-    tiles = range(limit, max(overlap, limit // 2), -step) if step else [limit]
-    best = min(tiles, key=lambda tile: tile * count(tile))
+    tiles = range(limit, max(overlap, limit // 2, least - 1), -step) if step else ()
+    best = min(tiles, key=lambda tile: tile * count(tile), default=limit)
     return best, count(best)
 
 

@@ -61,6 +61,7 @@ class ModelCard:
     anchors: tuple[tuple[float, ...], ...] = ()  # for each head, finest first: width, height, width... in pixels
     first_class: int = 0  # the number that the model gives its first class
     head_widths: tuple[int, ...] = ()  # the output channels of the last layers that have weights
+    top_k: int = 0  # the cells that a top-k in the graph needs, so that a smaller input would fail
     deformable: bool = False  # it has deformable attention, as RT-DETR and its kin do
 
     @property

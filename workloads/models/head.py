@@ -1,6 +1,7 @@
 """What a graph's last nodes show: the layers that end the network, and the score thresholds that follow them."""
 
 from collections.abc import Iterator
+from typing import TypeGuard
 
 import numpy as np
 import onnx
@@ -32,6 +33,12 @@ class Head:
     def widths(self) -> tuple[int, ...]:
         return tuple(sorted(map(self.width, self.layers)))
 
+    @property
+    def top_k(self) -> int:
+        """The most values that one of the graph's top-k nodes always asks for; 0 if there is none."""
+        counts = [self.constant(node.input[-1]) for node in self._makers.values() if node.op_type == "TopK"]
+        return max((int(numpy_helper.to_array(count).max()) for count in counts if _has_values(count)), default=0)
+
     def width(self, node: onnx.NodeProto) -> int:
         """A learned layer's output channels; 0 for any other node."""
         if node.op_type not in _LEARNED:
@@ -43,6 +50,7 @@ class Head:
         return int(weights.dims[0 if turned or "Conv" in node.op_type else -1])
 
     def constant(self, name: str) -> onnx.TensorProto | None:
+        """The stored tensor behind a name, through casts and views."""
         for _ in range(4):
             if name in self._stored or (node := self._makers.get(name)) is None:
                 break
@@ -62,7 +70,7 @@ class Head:
             else:
                 continue
             tensor = self.constant(node.input[place])
-            if tensor and np.prod(tensor.dims) == 1 and 0 < numpy_helper.to_array(tensor).item() < 1:
+            if _has_values(tensor) and np.prod(tensor.dims) == 1 and 0 < numpy_helper.to_array(tensor).item() < 1:
                 found.append((node, place, tensor))
         return found
 
@@ -96,6 +104,10 @@ def keeping_scores_above(model: onnx.ModelProto, confidence: float) -> onnx.Mode
         new = np.full_like(old, confidence, np.float32 if place == 4 else old.dtype)
         lowered.graph.initializer.append(numpy_helper.from_array(new, node.input[place]))
     return lowered
+
+
+def _has_values(tensor: onnx.TensorProto | None) -> TypeGuard[onnx.TensorProto]:
+    return tensor is not None and tensor.data_location != onnx.TensorProto.EXTERNAL
 
 
 def _with_inner(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:

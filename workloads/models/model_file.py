@@ -3,7 +3,6 @@
 import importlib.machinery
 import re
 import sys
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, TypeAdapter
 
 from workloads.errors import WorkloadError
-from workloads.files import read_text, validated
+from workloads.files import read_text, read_toml, validated
 from workloads.models.card import PIXELS, Colour, Fit, ModelCard, Pixels
 
 _AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -66,10 +65,7 @@ class ModelFile(_Table):
 
 
 def read_model_file(path: Path) -> ModelFile:
-    try:
-        content = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise WorkloadError(f"{path}: not valid TOML: {error}") from None
+    content = read_toml(path)
     if "onnx" not in content:
         raise WorkloadError(f'{path}: a model file must name its network, as in onnx = "model.onnx"')
     if "color" in content and "colour" not in content:

@@ -54,7 +54,7 @@ def load_model(name: str, class_count: int | None = None) -> Model:
         count = ARCHITECTURES[name].class_count if class_count is None else class_count
         _set_class_count(proto, name, count)
         card = replace(read_card(name, proto, has_weights=False), class_names=tuple(map(str, range(count))))
-        return Model(replace(card, head_widths=Head(proto.graph).widths), proto)
+        return Model(_with_head(card, proto), proto)
     if class_count is not None:
         raise WorkloadError(f"{name}: a class count can be set only for a built-in, weight-free model")
     path = SAMPLE_PATH if name == SAMPLE else Path(name)
@@ -90,11 +90,16 @@ def _from_onnx(name: str, path: Path, side_inputs: Mapping[str, SideInput]) -> M
     if all(file.is_file() for file in weights):  # without them it can still be priced, and `runnable` refuses it
         _load_weights(proto, path)
     feeding = standardise(name, proto, side_inputs)
-    card = replace(read_card(name, proto), unfed=feeding.unfed, head_widths=Head(proto.graph).widths)
+    card = replace(_with_head(read_card(name, proto), proto), unfed=feeding.unfed)
     known = ["pixels"] * bool(feeding.pixels) + ["colour"] * (card.channels != 3)
     unstated = tuple(key for key in card.unstated if key not in known)
     card = replace(card, pixels=feeding.pixels or card.pixels, unstated=unstated)
     return Model(card, proto, path, (path, *sorted(weights)), feeding.original)
+
+
+def _with_head(card: ModelCard, proto: onnx.ModelProto) -> ModelCard:
+    head = Head(proto.graph)
+    return replace(card, head_widths=head.widths, top_k=head.top_k)
 
 
 def _external(proto: onnx.ModelProto) -> list[onnx.TensorProto]:
@@ -116,7 +121,7 @@ def graph_path(name: str) -> Path:
 def _set_class_count(proto: onnx.ModelProto, name: str, count: int) -> None:
     if not 1 <= count <= MAX_CLASSES:
         raise WorkloadError(f"the class count must be 1 to {MAX_CLASSES}, not {count}")
-    swaps = {PLACEHOLDER_CLASSES: count}
+    swaps = {times * PLACEHOLDER_CLASSES: times * count for times in range(1, 10)}  # for each count of anchors
     for head in ARCHITECTURES[name].anchors:
         swaps[PLACEHOLDER_CLASSES + 1] = count + 1
         swaps |= {times * (PLACEHOLDER_CLASSES + 5): times * (count + 5) for times in (1, len(head))}

@@ -1,0 +1,1 @@
+"""Turning a detector's outputs into boxes."""
