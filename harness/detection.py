@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.conventions import settle
 from harness.execution import Backend, open_runner, planned_tiles
 from harness.inputs import InputError, Source
 from harness.loading import Loaded, model_of
@@ -60,6 +61,8 @@ def detect(
     sizes = [
         image_size(source) if isinstance(source, Path) else np.atleast_2d(source).shape[1::-1] for source in sources
     ]
+    conventions = settle(loaded, settings, scenes_wh=sizes)
+    loaded = loaded.under(conventions, settings.confidence)
     tiles = planned_tiles(loaded.card, sizes, settings)
     runner = open_runner(loaded, backend, threads, tiles, provider)
     detector, readings = Detector(loaded.card, runner.run, runner.lanes), {}
@@ -73,6 +76,7 @@ def detect(
     with progress("Detecting", len(tiles)) as bar:
         found = in_parallel(detect_one, range(len(sources)), runner.lanes)
     notes = [readings[index] for index in sorted(readings)] + run_notes(loaded, runner, found)
+    notes += filter(None, [conventions.note])
     return Detections(sources, found, detector.class_names, runner.backend, notes)
 
 

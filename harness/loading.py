@@ -1,7 +1,8 @@
 """Models by the names that users give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Self
 
 import onnx
 
@@ -9,6 +10,9 @@ from harness.inputs import Size, Source, stamp
 from targets.chips.spec import Precision
 from targets.graph.kernels import KernelList, kernels_of
 from targets.graph.network import Network, is_quantised, read_network
+from workloads.detection.plan import SCORING_CONFIDENCE
+from workloads.models.card import Conventions
+from workloads.models.head import keeping_scores_above
 from workloads.models.store import Model, load_model
 
 
@@ -34,11 +38,23 @@ class Loaded(Model):
             (self.card.fixed_batch or 1) if batch is None else batch,
         )
 
+    def under(self, conventions: Conventions, confidence: float = SCORING_CONFIDENCE) -> Self:
+        """The model fed in this way, with any score threshold in its graph lowered to `confidence`."""
+        card, proto = conventions.applied(self.card), keeping_scores_above(self.proto, confidence)
+        return self if card == self.card and proto is self.proto else replace(self, card=card, proto=proto)
+
 
 def model_of(name: Source, classes: int | None = None) -> Loaded:
-    return _model(str(name), classes, stamp(name))
+    """Loaded once for as long as none of its files changes."""
+    held = _held(str(name), classes, stamp(name))
+    stamps, model = held[0] if held else (None, None)
+    if model is None or stamps != [stamp(file) for file in model.files]:
+        model = Loaded(**vars(load_model(str(name), classes)))
+        held[:] = [([stamp(file) for file in model.files], model)]
+    return model
 
 
 @lru_cache(maxsize=128)
-def _model(name: str, classes: int | None, _: tuple[int, ...]) -> Loaded:
-    return Loaded(**vars(load_model(name, classes)))
+def _held(*_: object) -> list[tuple[list[tuple[int, ...]], Loaded]]:
+    """A place for one model. Which files it is made of is known only once it is loaded."""
+    return []

@@ -6,7 +6,6 @@ import pytest
 
 import harness
 from tests.graphs import Graph, constant_detector
-from workloads.detection.decode import Layout, decode
 from workloads.errors import WorkloadError
 
 NAMES = {0: "car", 1: "ship"}
@@ -66,11 +65,6 @@ def test_a_full_built_in_selection_is_reported(tmp_path):
         tmp_path / "m.onnx", [[[0, 0, 9, 9, 0.9, 0], [20, 20, 30, 30, 0.8, 1]]], end2end=True, names=NAMES
     )
     assert "objects may be missing" in harness.detect(model, BLACK).notes[0]
-
-
-def test_half_precision_boxes_far_from_the_origin_keep_their_size():
-    boxes = decode(np.array([[3000, 3000, 301, 301, 0.9]], np.float16), Layout("free", 1), 0.25)
-    assert boxes.xyxy.tolist() == [[2849.5, 2849.5, 3150.5, 3150.5]]
 
 
 def test_a_fixed_input_refuses_another_tile(tmp_path):

@@ -153,6 +153,8 @@ class Detector:
         found = reader.decode(outputs, settings.confidence)
         full = 0 < reader.room == len(found) and found.scores.min() > _TELLING_SCORE
         if self.card.first_class:
-            found = replace(found, classes=found.classes - self.card.first_class)[found.classes >= self.card.first_class]
+            found = replace(found, classes=found.classes - self.card.first_class)[
+                found.classes >= self.card.first_class
+            ]
         boxes = found.moved(window[:2]).clipped(window)
         return boxes if reader.selects else nms(boxes, settings.nms_iou), len(found), bool(full)

@@ -34,7 +34,9 @@ def default_overlap_px(tile_wh: Size) -> int:
     return min(64, min(tile_wh) // 4)
 
 
-def plan_tiles(scene_wh: Size, tile_wh: Size, overlap_px: int | None = None, shrink_step_px: int = 0, least_px: int = 0) -> TilePlan:
+def plan_tiles(
+    scene_wh: Size, tile_wh: Size, overlap_px: int | None = None, shrink_step_px: int = 0, least_px: int = 0
+) -> TilePlan:
     """Cover a scene with evenly spread tiles that overlap by at least `overlap_px`.
 
     With `shrink_step_px` (a free-shaped network's stride), `tile_wh` is an upper limit, and the tiles take
@@ -44,7 +46,8 @@ def plan_tiles(scene_wh: Size, tile_wh: Size, overlap_px: int | None = None, shr
     if not 0 <= overlap < min(tile_wh):
         raise WorkloadError(f"the overlap must be at least 0 and less than the tile ({min(tile_wh)} px), not {overlap}")
     (width, columns), (height, rows) = (
-        _fit_axis(length, tile, overlap, shrink_step_px, least_px) for length, tile in zip(scene_wh, tile_wh, strict=True)
+        _fit_axis(length, tile, overlap, shrink_step_px, least_px)
+        for length, tile in zip(scene_wh, tile_wh, strict=True)
     )
     if columns * rows > MAX_TILES:
         raise WorkloadError(f"{columns * rows:,} tiles are past the limit of {MAX_TILES:,}; use larger tiles")

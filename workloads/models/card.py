@@ -3,8 +3,9 @@
 import ast
 import json
 import re
-from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from workloads.boxes import Size
 from workloads.errors import WorkloadError
@@ -23,6 +24,7 @@ PIXELS: dict[str, Levels] = {
     "imagenet": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
     "-1-1": ((127.5,), (127.5,)),
 }
+CONVENTIONS = ("pixels", "colour", "fit", "stretch", "first_class")
 METADATA_KEY = "orbitbench"
 MAX_INPUT_SIDE_PX = 8192
 
@@ -52,7 +54,7 @@ class ModelCard:
     enhancement: Enhancement = field(default_factory=Enhancement)
     pixels: Pixels = "0-1"
     colour: Colour = "rgb"
-    unstated: tuple[str, ...] = ()  # which of `pixels`, `colour` and `fit` are only defaults
+    unstated: tuple[str, ...] = ()  # which of the CONVENTIONS are only defaults
     unfed: tuple[str, ...] = ()  # further inputs whose meaning is not known
 
     # How it is read.
@@ -128,6 +130,42 @@ class ModelCard:
         }
 
 
+@dataclass(frozen=True)
+class Conventions:
+    """How a model is fed, once that is settled. Two are equal if they feed it alike."""
+
+    pixels: Pixels
+    colour: Colour
+    fit: Fit
+    stretch: bool
+    first_class: int
+    note: str = field(default="", compare=False)  # one line for the user; empty if nothing was open
+    trials: tuple["Trial", ...] = field(default=(), compare=False, repr=False)  # the best first
+    scenes: int = field(default=0, compare=False, repr=False)  # that each trial ran on
+
+    @classmethod
+    def of(cls, card: ModelCard) -> Self:
+        return cls(*(getattr(card, key) for key in CONVENTIONS))
+
+    def applied(self, card: ModelCard) -> ModelCard:
+        return replace(card, **{key: getattr(self, key) for key in CONVENTIONS}, unstated=())
+
+    def described(self, keys: Sequence[str] = CONVENTIONS) -> str:
+        resized = "each scene resized to the input" + " without keeping its shape" * self.stretch
+        words = {
+            "pixels": f"pixels {self.pixels}" if isinstance(self.pixels, str) else "pixels by a mean and a std",
+            "colour": self.colour.upper(),
+            "fit": resized if self.fit == "resize" else "scenes cut into tiles",
+        }
+        listed = [words[key] for key in keys if key in words]
+        return ", ".join(listed + ["classes counted from 1"] * (self.first_class == 1))
+
+
+class Trial(NamedTuple):
+    conventions: Conventions
+    map50: float
+
+
 def read_card(name: str, model: "onnx.ModelProto", has_weights: bool = True) -> ModelCard:
     """Of a graph whose first input is the image, as batch × bands × height × width."""
     batch, channels, height, width = (max(dim.dim_value, 0) for dim in model.graph.input[0].type.tensor_type.shape.dim)
@@ -164,7 +202,7 @@ def read_card(name: str, model: "onnx.ModelProto", has_weights: bool = True) -> 
             stretch=deformable,
             scale=ours.get("scale", 1.0),
             enhancement=Enhancement(**ours.get("enhancement", {})),
-            unstated=() if ours else ("fit",) if from_ultralytics else ("pixels", "colour", "fit"),
+            unstated=() if ours else ("fit",) if from_ultralytics else CONVENTIONS,
             deformable=deformable,
         )
     except (ValueError, TypeError, SyntaxError, AttributeError, IndexError) as error:

@@ -154,7 +154,9 @@ def _side_nodes(
         len(dims), ["batch", 1, "height", "width"]
     )  # type: ignore[assignment]
     if dims:
-        wanted = add("Cast", vector([dim or other for dim, other in zip(dims, free, strict=False)]), to=TensorProto.INT64)
+        wanted = add(
+            "Cast", vector([dim or other for dim, other in zip(dims, free, strict=False)]), to=TensorProto.INT64
+        )
         filled = add("Expand", vector(parts), wanted)
     else:
         filled = add("Gather", vector(parts), add("Constant", value=numpy_helper.from_array(np.array(0))))

@@ -98,7 +98,7 @@ def _module(layout: str, path: Path) -> tuple[str, str]:
     importlib.invalidate_caches()
     for part in parts[1].split("."):
         spec = importlib.machinery.PathFinder.find_spec(part, folders)
-        folders = list(spec and spec.submodule_search_locations or ())
+        folders = list((spec and spec.submodule_search_locations) or ())
     if not (spec and spec.origin and spec.origin.endswith(".py")):
         raise WorkloadError(f"{path}: there is no {parts[1]}.py beside this file, nor where Python looks for modules")
     return spec.origin, read_text(Path(spec.origin))

@@ -41,7 +41,9 @@ class _Table:
     def decode(self, outputs: Outputs, confidence: float) -> Boxes:
         table = self.of(outputs)
         per_class = slice(4 + self.objectness, table.shape[1] - self.oriented)
-        passing = np.flatnonzero(table[:, 4] > confidence if self.objectness else (table[:, per_class] > confidence).any(1))
+        passing = np.flatnonzero(
+            table[:, 4] > confidence if self.objectness else (table[:, per_class] > confidence).any(1)
+        )
         rows, corners = table[passing].astype(np.float64), None
         if self.boxes == "shares":
             rows[:, :4] *= np.tile(outputs.size_wh, 2)

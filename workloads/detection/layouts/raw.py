@@ -39,7 +39,9 @@ def yolov8_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
     if len(widths) == 1:
         at, box = 0, 4 if widths[0] == 4 + len(card.class_names) or widths[0] <= _BINS else _BINS
     else:
-        at = int(widths[0] not in (_BINS, _BINS + 4) and (widths[0] != 4 or widths[1] == _BINS != len(card.class_names)))
+        at = int(
+            widths[0] not in (_BINS, _BINS + 4) and (widths[0] != 4 or widths[1] == _BINS != len(card.class_names))
+        )
         box = widths[at]
     count = sum(widths) - box
     if len(widths) > 2 or box not in (4, _BINS, _BINS + 4) or count < 1 or len(card.class_names) not in (0, count):

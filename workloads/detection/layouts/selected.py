@@ -79,7 +79,9 @@ def torchvision(card: ModelCard, outputs: Outputs) -> Reader | None:
         return None
 
     def rows(given: Outputs) -> Array:
-        return np.column_stack([given.arrays[at_boxes].reshape(-1, width), *(given.arrays[at].ravel() for at in columns)])
+        return np.column_stack(
+            [given.arrays[at_boxes].reshape(-1, width), *(given.arrays[at].ravel() for at in columns)]
+        )
 
     if not _hold_detections(table := rows(outputs)):
         return None

@@ -29,7 +29,9 @@ LAYOUTS = {
     "yolov7-rows": Layout(selected.yolov7, "rows of image, x1, y1, x2, y2, class and score"),
     "paddle": Layout(selected.paddle, "rows of class, score, x1, y1, x2 and y2, and their count", stretch=True),
     "torchvision": Layout(selected.torchvision, "boxes, scores and labels as separate outputs", stretch=True),
-    "rt-detr": Layout(selected.rt_detr, "rows of centre and size as shares of the input, score and class", stretch=True),
+    "rt-detr": Layout(
+        selected.rt_detr, "rows of centre and size as shares of the input, score and class", stretch=True
+    ),
     "detr": Layout(selected.detr, 'boxes, and logits whose last class is "no object"', "imagenet"),
     "detr-sigmoid": Layout(selected.detr_sigmoid, "boxes, and a logit for each class", "imagenet", stretch=True),
     "yolov8-raw": Layout(raw.yolov8_raw, "raw heads of distances to a box's sides, and class scores"),
@@ -39,16 +41,23 @@ LAYOUTS = {
 _OWN = 'layout = "my_module:decode"'
 
 
+def readers_of(card: ModelCard, outputs: Outputs) -> dict[str, Reader]:
+    """By layout, every way in which these outputs could be read."""
+    names = [card.layout] if card.layout else LAYOUTS
+    return {name: reader for name in names if (reader := LAYOUTS[name].reader(card, outputs))}
+
+
 def recognise(card: ModelCard, outputs: Outputs, confidence: float = 0.0) -> tuple[str, Reader] | None:
     """The layout's name and reader. None if it is still open, but no reading finds anything in these outputs."""
     if card.decoder:
         return card.layout, own_reader(card.layout, *card.decoder)
     if card.layout not in ("", *LAYOUTS):
-        raise WorkloadError(f"{card.name}: has the layout {card.layout!r}; choose {', '.join(LAYOUTS)} or module:function")
+        raise WorkloadError(
+            f"{card.name}: has the layout {card.layout!r}; choose {', '.join(LAYOUTS)} or module:function"
+        )
     if _holds_masks(outputs):
         raise WorkloadError(f"{card.name}: this is a segmentation model (outputs {outputs}), not a detector")
-    names = [card.layout] if card.layout else LAYOUTS
-    possible = {name: reader for name in names if (reader := LAYOUTS[name].reader(card, outputs))}
+    possible = readers_of(card, outputs)
     shown = {name: reader for name, reader in possible.items() if reader.shown or card.layout}
     if len(shown) == 1:
         ((name, reader),) = shown.items()
@@ -66,7 +75,7 @@ def recognise(card: ModelCard, outputs: Outputs, confidence: float = 0.0) -> tup
     lines += [reader.needs for reader in (shown or possible).values() if reader.needs]
     raise WorkloadError(
         f"{card.name}: nothing shows for certain how its outputs ({outputs}) are read. "
-        "Say which is right in a model file, below onnx = \"its name\":\n  "
+        'Say which is right in a model file, below onnx = "its name":\n  '
         + "\n  ".join([*lines, f"{_OWN}  # anything else, through your own function"])
     )
 
@@ -83,5 +92,5 @@ def _unknown(card: ModelCard, outputs: Outputs) -> str:
         return f"{card.name}: its outputs ({outputs}) are not {LAYOUTS[card.layout].summary}{classes}"
     return (
         f"{card.name}: its outputs ({outputs}) fit no known layout of a detector{classes}. If it is one, and not a "
-        f"pose or segmentation model, write a decode function (see docs/models.md) and name it in a model file:\n  {_OWN}"
+        f"pose or segmentation model, write a decode function and name it in a model file:\n  {_OWN}"
     )
