@@ -6,10 +6,9 @@ from pathlib import Path
 from harness.chips import chip_of
 from harness.host import calibrate_host
 from harness.inputs import InputError, Source
-from harness.timings import resolver
+from harness.timings import read_timings, resolver
 from targets.backends.runner import usable_cores
 from targets.calibration import calibrate as fitting
-from targets.calibration.timings import read_timings
 from targets.chips.host import unfitted_host
 from targets.chips.spec import Chip
 from targets.chips.store import HOST, chip_text

@@ -33,7 +33,7 @@ def graphs(
 ) -> None:
     """Export the weight-free graphs from their torch definitions."""
     from workloads.models.catalog import ARCHITECTURES
-    from workloads.networks.export import regenerate_graph
+    from workloads.networks.timed.graphs import regenerate_graph
 
     if unknown := set(names or ()) - ARCHITECTURES.keys():
         raise InputError(f"{min(unknown)}: not a built-in model")

@@ -1,62 +1,68 @@
-"""Tables of timings: a user's own, or the published ones that ship."""
+"""One timed run on a real board, and the published tables of them that ship."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from targets.chips.spec import Positive
 from targets.errors import TargetError
 
-REQUIRED = ("model", "width", "height", "batch", "precision", "latency_ms")
-_WRITTEN = (*REQUIRED, "unit", "power_mode", "runtime", "classes", "threads")
-MAX_ROWS = 5000
-_PRECISIONS = {
-    "float32": "fp32",
-    "float16": "fp16",
-    "half": "fp16",
-    "f32": "fp32",
-    "f16": "fp16",
-    "i8": "int8",
-}
-
-
-def _whole(value: object) -> object:
-    """`1,280` and `1 280` can only mean 1280; `640,0` can only mean 640."""
-    if isinstance(value, str):
-        value = re.sub(r"(?<=[1-9])[,.' \xa0\u202f](?=\d{3}$)(?!000)", "", value) if len(value) < 6 else value
-        return value.replace(",", ".")
-    return value
-
-
-Whole = Annotated[PositiveInt, BeforeValidator(_whole)]
+Row = TypeVar("Row", bound=BaseModel)
 
 
 class Timing(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     model: str
-    width: Whole
-    height: Whole
-    batch: Whole
-    precision: Annotated[str, BeforeValidator(lambda text: _PRECISIONS.get(text.lower(), text.lower()))]
+    width: PositiveInt
+    height: PositiveInt
+    batch: PositiveInt
+    precision: str
     latency_ms: Positive  # per batch
+    power_w: Positive | None = None  # at the board's input, during the run
+    idle_w: Positive | None = None
+    memory_mb: Positive | None = None  # of the whole process
     unit: str = ""
     power_mode: str = ""
     runtime: str = ""
-    classes: Whole | None = None  # for a built-in model
-    head: Annotated[Literal["decoded", "raw", "nms"], BeforeValidator(str.lower)] = "decoded"  # `nms`: may include it
-    threads: Whole | None = None
+    classes: PositiveInt | None = None  # for a built-in model
+    activation: str = ""  # the ONNX operator that replaced the model's SiLU, Mish or hard swish
+    head: Literal["decoded", "raw", "nms"] = "decoded"  # `nms`: may include it
+    # `throughput`: the gap between batches. `whole`: with the library's pre- and post-processing.
+    scope: Literal["latency", "throughput", "whole"] = "latency"
+    threads: PositiveInt | None = None
     clock_mhz: Positive | None = None
+    dram_gb_per_s: Positive | None = None
     source: str = ""
+    published_as: str = ""
+    device: str = ""
     twin: str = ""  # rows with the same twin are left out together; default: the model
     family: str = ""
     chip: str = ""
     where: str = ""  # the file and line, for messages
+
+
+def read_rows(path: Path, kind: type[Row]) -> list[Row]:
+    """A table that ships. An empty cell takes its field's default."""
+    with path.open(encoding="utf-8", newline="") as file:
+        return [
+            kind.model_validate({name: cell for name, cell in row.items() if cell} | {"where": f"{path}, line {line}"})
+            for line, row in enumerate(csv.DictReader(file), 2)
+        ]
+
+
+def read_published(path: Path) -> list[Timing]:
+    return read_rows(path, Timing)
+
+
+REQUIRED = ("model", "width", "height", "batch", "precision", "latency_ms")
+_WRITTEN = (*REQUIRED, "unit", "power_mode", "runtime", "classes", "threads")
+MAX_ROWS = 5000
 
 
 def read_timings(path: Path) -> list[Timing]:

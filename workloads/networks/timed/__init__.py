@@ -1,0 +1,1 @@
+"""The networks behind the published timings, which are priced but never trained."""
