@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, PositiveInt, model_validator
 
+from targets.chips.resources import Memory, Power
 from targets.chips.rules import BYTES, Precision, Rules, Table
 from targets.errors import TargetError
 
@@ -56,6 +57,7 @@ class Runtime(Table):
     timed_on: str = ""  # the sibling chip, where the published timings are not this chip's
     parameters: Parameters | None = None  # default: the priors for this kind of unit
     fit: FitSummary | None = None
+    memory: Memory | None = None
 
 
 class Unit(Rules):
@@ -104,6 +106,7 @@ class Chip(Table):
     heritage: str = ""  # flights and qualification, as published
     radiation: str = ""  # beam tests, as published
     sources: dict[str, str] = Field(default={})
+    power: Power | None = None
     power_modes: dict[str, PowerMode] = Field(min_length=1)  # the first is the usual one
     units: dict[str, Unit] = Field(min_length=1)  # the first is the main accelerator
 
