@@ -1,23 +1,23 @@
-"""A report as a list of blocks, written out as HTML, Markdown or terminal text. All text in a block is plain."""
+"""A report as a list of blocks, and those blocks as terminal text. All text in a block is plain."""
 
-import base64
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reports.record import Figure
-from reports.wording import ranged
+from reports.chart import Chart
 
 
 class Cell(NamedTuple):
     text: str
     order: float | None = None  # what a column of figures sorts by
     tag: str = ""  # a grade or an outcome
+    note: str = ""  # smaller, under the text: an interval, or a setting
+    colour: int | None = None  # a chip's
 
     @property
     def plain(self) -> str:
-        return f"{self.text} {self.tag}".strip()
+        return " ".join(filter(None, [self.text, self.note and f"({self.note})", self.tag]))
 
 
 @dataclass(frozen=True)
@@ -34,82 +34,74 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Items:
+    texts: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Code:
+    """Lines to be copied as they are."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[object]]  # cells, or plain text
-    folded_as: str = ""  # a long table opens on request, under this title
+    ids: Sequence[str] = ()  # by row, for a plot's points to lead to
+    keywords: Sequence[str] = ()  # by row: more words that the filter finds
+    style: str = ""  # `one-line` keeps notes beside their text; `cards` also stacks each row on a narrow screen
 
     def cells(self) -> Iterator[list[Cell]]:
         return ([cell if isinstance(cell, Cell) else Cell(str(cell)) for cell in row] for row in self.rows)
 
 
 @dataclass(frozen=True)
-class Images:
-    captions: dict[str, str]  # by file name
+class Photo:
+    caption: str
+    jpeg_base64: str
 
 
-Block = Heading | Text | Table | Images
+@dataclass(frozen=True)
+class Fold:
+    """Detail that opens on request."""
+
+    title: str
+    blocks: Sequence["Block"]
+    in_markdown: bool = False  # or else Markdown only names it
 
 
-def figure_cell(figure: Figure | None, style: str | None = None, missing: str = "unknown") -> Cell:
-    return Cell(ranged(figure, style), figure.value, figure.grade) if figure else Cell(missing)
+@dataclass(frozen=True)
+class PageBreak:
+    """The end of the printed hand-out."""
 
 
-def as_html(title: str, blocks: Sequence[Block], files: Mapping[str, bytes]) -> str:
-    import jinja2
-
-    def embedded(name: str) -> str:
-        kind = "svg+xml" if name.endswith(".svg") else "jpeg"
-        return f"data:image/{kind};base64,{base64.b64encode(files[name]).decode()}"
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("reports", "page"), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    kinds = [(type(block).__name__, block) for block in blocks]
-    return environment.get_template("index.html").render(title=title, blocks=kinds, embedded=embedded)
-
-
-def as_markdown(title: str, blocks: Sequence[Block]) -> str:
-    parts = [f"# {_escaped(title)}"]
-    for block in blocks:
-        match block:
-            case Heading(text, level):
-                parts.append(f"{'#' * level} {_escaped(text)}")
-            case Text(text, _, tag):
-                parts.append(f"**{tag}** " * bool(tag) + re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", _escaped(text)))
-            case Table(headers, _, folded_as):
-                rows = [
-                    map(_escaped, headers),
-                    ["---"] * len(headers),
-                    *([_escaped(c.plain) for c in row] for row in block.cells()),
-                ]
-                parts += [f"{_escaped(folded_as)}:"] * bool(folded_as) + [
-                    "\n".join(f"| {' | '.join(row)} |" for row in rows)
-                ]
-            case Images(captions):
-                parts += [f"![{_escaped(caption)}]({name})" for name, caption in captions.items()]
-    return "\n\n".join(parts) + "\n"
+Block = Heading | Text | Items | Code | Table | Chart | Photo | Fold | PageBreak
 
 
 def as_text(blocks: Sequence[Block]) -> str:
     """Columns are padded, never cut or wrapped, so that a figure stays whole in a pipe or a log."""
     parts = []
     for block in blocks:
-        if isinstance(block, Table):
-            rows = [list(block.headers), *([_one_line(cell.plain) for cell in row] for row in block.cells())]
-            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-            parts.append("\n" + "\n".join(lines) + "\n")
-        elif isinstance(block, Text):
-            parts.append(f"[{block.tag}] " * bool(block.tag) + _one_line(block.text))
-        elif isinstance(block, Heading):
-            parts.append("\n" + _one_line(block.text))
+        match block:
+            case Table(headers):
+                rows = [list(headers), *([one_line(cell.plain) for cell in row] for row in block.cells())]
+                widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+                lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+                parts.append("\n" + "\n".join(lines) + "\n")
+            case Text(text, _, tag):
+                parts.append(f"[{tag}] " * bool(tag) + one_line(text))
+            case Items(texts):
+                parts += [f"- {one_line(text)}" for text in texts]
+            case Code(text):
+                parts += [f"  {one_line(line)}" for line in text.split("\n")]
+            case Heading(text):
+                parts.append("\n" + one_line(text))
+            case Fold(title, inner, True):
+                parts.append(f"\n{one_line(title)}\n{as_text(inner)}")
     return re.sub(r"\n{3,}", "\n\n", "\n".join(parts)).strip("\n")
 
 
-def _one_line(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text)
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", _one_line(text))
+def one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]", " ", text)

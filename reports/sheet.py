@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from reports.record import Candidate, Figure
+from reports.record import REQUIREMENTS, Candidate, Figure
 
 _PLAIN = (
     "workload",
@@ -13,6 +13,7 @@ _PLAIN = (
     "unit",
     "precision",
     "power_mode",
+    "scale",
     "tiles",
     "batch",
     "instances",
@@ -21,7 +22,13 @@ _PLAIN = (
     "on_front",
     "on_chip_front",
 )
-_COSTS = ("latency_ms", "energy_mj", "power_w", "memory_mb", "energy_wh_per_orbit")
+_SCORES = ("map50", "map50_95", "recall", "false_alarms_per_km2")
+_FIGURES = (
+    *dict.fromkeys(need.field for need in REQUIREMENTS.values() if need.resource),
+    "idle_w",
+    "energy_wh_per_orbit",
+    *_SCORES,
+)
 
 
 def as_csv(candidates: Sequence[Candidate]) -> str:
@@ -39,21 +46,20 @@ def _row(candidate: Candidate) -> dict[str, object]:
     row: dict[str, object] = {name: getattr(candidate, name) for name in _PLAIN}
     for name, size_wh in (("tile", candidate.tile_wh), ("scene", candidate.scene_wh)):
         row[f"{name}_width"], row[f"{name}_height"] = size_wh or (None, None)
-    figures = {name: getattr(candidate, name) for name in _COSTS} | {
-        name: getattr(accuracy, name, None) for name in ("map50", "map50_95")
-    }
-    for name, figure in figures.items():
+    for name in _FIGURES:
+        figure = getattr(candidate, name)
         row |= {
             name: figure and figure.value,
             f"{name}_low": figure and figure.low,
             f"{name}_high": figure and figure.high,
         }
-        row[f"{name}_evidence"] = figure.grade if figure else "not measured" if name.startswith("map") else "unknown"
+        row[f"{name}_evidence"] = figure.grade if figure else "not measured" if name in _SCORES else "unknown"
     return row | {
         "dataset": accuracy and accuracy.dataset,
         "protocol": accuracy and accuracy.protocol,
         "verdict": verdict and verdict.outcome,
         "binding_limit": verdict and verdict.checks[0].limit,
+        "unmet_limits": verdict and "; ".join(check.limit for check in verdict.unmet),
         "margin": verdict and verdict.checks[0].margin,
         "extrapolates": "; ".join(candidate.extrapolates),
     }

@@ -1,28 +1,51 @@
 """Figures and candidates in words."""
 
 import math
+from collections.abc import Iterable
 
-from reports.record import Candidate, Figure, Size, Verdict
+from reports.record import Candidate, Check, Figure, Size, Verdict
 
-GRADES = {
-    "measured": "timed or scored by this program",
-    "calibrated": "predicted, fitted to timings of that chip",
-    "proxy": "predicted, fitted to a sibling chip",
-    "datasheet": "from peak figures only",
+MEANINGS = {
+    "pass": "the whole interval is inside the limit",
+    "too close": "the interval spans the limit",
+    "unknown": "there is no figure to judge, which never passes",
+    "fail": "the whole interval is outside the limit",
+    "measured": "really timed or scored by orbitbench",
+    "calibrated": "predicted from measurements of that chip",
+    "proxy": "predicted from measurements of a similar chip or setting",
+    "datasheet": "predicted from the maker's figures alone",
     "published": "quoted from a paper",
 }
 
 
 def number(value: float, digits: int = 3) -> str:
-    """About that many significant digits, and never an exponent."""
+    """About that many significant digits. Only a very small or very large number has an exponent."""
+    if value and not 1e-6 <= abs(value) < 1e13:
+        return f"{value:.{digits}g}"
     places = digits - 1 - math.floor(math.log10(abs(value))) if value else 0
-    return f"{value:,.{min(max(places, 0), 4)}f}"
+    return f"{value:,.{max(places, 0)}f}"
+
+
+def amount(value: float, unit: str = "") -> str:
+    """A number as one would type it, without trailing zeros: `10 W`."""
+    text = number(value)
+    return f"{text.rstrip('0').rstrip('.') if '.' in text and 'e' not in text else text} {unit}".strip()
+
+
+def interval(figure: Figure, style: str | None = None) -> str:
+    """`10.1 to 15.0`, or nothing if the figure has no interval. `style` is a format such as `.3f`."""
+    low, high = figure.span
+    return "" if low == high else f"{styled(low, style)} to {styled(high, style)}"
+
+
+def styled(value: float, style: str | None) -> str:
+    return number(value) if style is None else format(value, style)
 
 
 def ranged(figure: Figure, style: str | None = None, unit: str = "") -> str:
-    """`12.3 ms (10.1 to 15.0)`. `style` is a format such as `.3f`."""
-    value, low, high = (number(x) if style is None else format(x, style) for x in (figure.value, *figure.span))
-    return f"{value} {unit}".strip() + ("" if figure.low is None else f" ({low} to {high})")
+    """`12.3 ms (10.1 to 15.0)`."""
+    ends = interval(figure, style)
+    return f"{styled(figure.value, style)} {unit}".strip() + f" ({ends})" * bool(ends)
 
 
 def percent(share: float | None) -> str:
@@ -33,15 +56,52 @@ def size(size_wh: Size | None) -> str:
     return f"{size_wh[0]}×{size_wh[1]}" if size_wh else ""
 
 
-def describe(candidate: Candidate) -> str:
-    tiles = f"{candidate.tiles} × " if candidate.tiles > 1 else ""
-    details = ", ".join(filter(None, [candidate.setting, tiles + size(candidate.tile_wh)]))
-    return f"{candidate.model} on {candidate.target}" + (f" ({details})" if details else "")
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(texts: Iterable[str]) -> str:
+    """`a, b and c`."""
+    *others, last = list(texts) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def capitalised(text: str) -> str:
+    return text if text.startswith("mAP") else text[:1].upper() + text[1:]
+
+
+def setting(candidate: Candidate) -> str:
+    """`GPU, INT8, 10W mode, 16 tiles of 480×480`."""
+    unit = candidate.unit.upper() if len(candidate.unit) <= 3 else candidate.unit
+    mode = "" if candidate.power_mode in ("", "default") else f"{candidate.power_mode} mode"
+    scale = f"imagery scaled by {amount(candidate.scale)}" * (candidate.scale != 1)
+    tiles = f"{candidate.tiles:,} tiles of " * (candidate.tiles > 1) + size(candidate.tile_wh)
+    return ", ".join(filter(None, [unit, candidate.precision.upper(), mode, scale, tiles]))
+
+
+def describe(candidate: Candidate, chip: str = "") -> str:
+    """`chip` is the chip's title, where the name that one types would not do."""
+    details = setting(candidate)
+    return f"{candidate.model} on {chip or candidate.target}" + f" ({details})" * bool(details)
+
+
+def margin(check: Check) -> str:
+    """From the end of the interval that decides: `at least 30% to spare`, `up to 12% over`."""
+    if check.margin is None:
+        return "not known"
+    share = abs(check.margin)
+    # A sure claim is rounded towards the limit, so that it stays true.
+    percents = math.ceil(100 * share - 1e-9) if check.outcome == "too close" else math.floor(100 * share + 1e-9)
+    side = "to spare" if check.outcome == "pass" else "short" if check.requirement.at_least else "over"
+    if check.outcome == "too close":
+        return f"up to {percents:,}% {side}"
+    return (
+        f"at least {number(percents, 1)}% {side}" if percents else f"only just {'met' if side == 'to spare' else side}"
+    )
 
 
 def binding(verdict: Verdict) -> str:
+    """The requirement that decides the verdict, and how it stands."""
     check = verdict.checks[0]
-    if check.margin is None:
-        return f"{check.limit} is not known"
-    side = "to spare against" if check.margin >= 0 else "short of" if check.limit.startswith("map") else "over"
-    return f"{abs(check.margin):.0%} {side} {check.limit} {number(check.allowed)}"
+    need = check.requirement
+    return f"{need.label}: {margin(check)}, against a limit of {amount(check.allowed, need.unit)}"

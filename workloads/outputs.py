@@ -24,6 +24,7 @@ _END_BYTES = 1 << 16
 _BEGINNINGS = {
     "results": rb'\{"format":\d+,"title":',
     "table of candidates": rb"workload,model,target,unit,precision,power_mode,",
+    "report text": rb"(?s)# [^\n]*\n\n## Answer\n\n.*\n## Evidence and provenance\n",
     "COCO results": rb"\[\]\s*$",
     "report page": rb"(?s)\s*<!doctype html>.{,400}script-src 'unsafe-inline'\">\s*<link rel=\"icon\" href=\"data:,\">",
 }

@@ -13,7 +13,7 @@ from harness.inputs import InputError
 if TYPE_CHECKING:
     from reports.document import Block
 
-Model = Annotated[str, Argument(metavar="MODEL", help="A built-in name or an ONNX file.")]
+Model = Annotated[str, Argument(metavar="MODEL", help="A built-in name, an ONNX file or a model file (.toml).")]
 Target = Annotated[str, Option(help="A built-in chip, `host`, or a chip file.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Size = Annotated[

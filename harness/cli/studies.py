@@ -18,20 +18,26 @@ def report(
     study: Annotated[
         Path | None, Argument(help="A study file, or results to draw: ours or pytest-benchmark's JSON.")
     ] = None,
-    model: Annotated[list[str] | None, Option(help="A built-in name or an ONNX file. Repeat for more.")] = None,
+    model: Annotated[
+        list[str] | None, Option(help="A built-in name, an ONNX file or a model file. Repeat for more.")
+    ] = None,
     data: Annotated[Path | None, Option(metavar="DATASET", help="Labelled imagery to score on.")] = None,
-    target: Annotated[list[str] | None, Option(help="A chip. Repeat for more. Default: the six built in.")] = None,
+    target: Annotated[
+        list[str] | None, Option(help="A chip. Repeat for more. Default: all, or without a budget the first six.")
+    ] = None,
     scene: Annotated[
         str | None, Option(metavar="S", help="The scene's size. Default: the data's, or 4960x2912.")
     ] = None,
     rename: options.Rename = None,
+    pictures: Annotated[bool, Option("--pictures", help="Put pictures of your imagery in the report.")] = False,
     out: Annotated[Path, Option(metavar="DIR", help="Where the report goes.")] = Path("orbitbench-report"),
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write the accuracy-versus-latency report. With no arguments: the two papers on every chip."""
+    """Run a study and write its report. With no arguments: an example mission, and the two papers."""
     from reports.decision import succeeded
-    from reports.sections.candidates import answer
+    from reports.document import Block, Code, Text
+    from reports.render import summary
 
     results = harness.report(
         study,
@@ -40,16 +46,22 @@ def report(
         targets=target or (),
         scene=scene,
         rename=options.pairs(rename, "--rename"),
+        pictures=pictures,
         out=out,
         scheduler=scheduler,
     )
     if as_json:
         print(results.model_dump_json())
     else:
-        show(
-            *list(answer(results))[1:],
-            f"Wrote {out / 'index.html'}, with report.md, results.json and results.csv.",
-        )
+        closing: list[Block] = [
+            Text(f"Open {out / 'index.html'}. Beside it are report.md, results.json and results.csv.")
+        ]
+        if not (study or model or data):
+            closing += [
+                Text("To ask about your own detector, and then your own mission:"),
+                Code("orbitbench report --model best.onnx --data ships/valid\norbitbench report study.toml"),
+            ]
+        print(summary(results, closing))
     raise Exit(0 if succeeded(results) else 1)
 
 

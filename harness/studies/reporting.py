@@ -1,26 +1,25 @@
 """`report` and `compare`."""
 
-import io
-import zipfile
+import re
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.cache import code_digest, digest, keep, recall
 from harness.inputs import InputError, SizeLike, Source, optional_size
 from reports import compare as comparing
-from reports.figures import draw_figures
 from reports.load import load_results
 from reports.record import Results
-from reports.render import render
+from reports.render import FIGURE, FILES, render
 from workloads.files import explained
-from workloads.outputs import replacing
+from workloads.outputs import check_outputs, kind_of, mark, write_outputs
 
 if TYPE_CHECKING:
     from harness.studies.spec import Study
 
 DEFAULT_OUT = Path("orbitbench-report")
+_FORMAT_1_FIGURE = re.compile(
+    r"(workload-\d+-\d+|chip-\d+-[a-z]+|gain|validation)\.svg|detections-\d+\.jpg"
+)  # unmarked
 
 
 def report(
@@ -31,6 +30,7 @@ def report(
     targets: Sequence[Source] = (),
     scene: SizeLike | None = None,
     rename: dict[str, str] | None = None,
+    pictures: bool = False,
     out: Source | None = DEFAULT_OUT,
     scheduler: str | None = None,
 ) -> Results:
@@ -38,11 +38,13 @@ def report(
 
     The other arguments replace the study's.
     """
-    if out and Path(out).exists() and not Path(out).is_dir():
-        raise InputError(f"{out}: is a file; the report needs a folder")
+    if out:
+        check_folder(Path(out))
     if isinstance(study, Source) and Path(study).suffix.lower() == ".json":
-        if models or data or targets or scene:
-            raise InputError(f"{study}: holds finished results, so models, data, targets and scene cannot be changed")
+        if models or data or targets or scene or rename or pictures:
+            raise InputError(
+                f"{study}: holds finished results, so it can only be drawn again; give the study file to change it"
+            )
         results = _saved(Path(study))
     else:
         from harness.studies.results import run_study
@@ -57,6 +59,7 @@ def report(
             "data": data and str(Path(data).absolute()),
             "scene": optional_size(scene),
             "rename": rename,
+            "pictures": pictures,
         }
         results = run_study(
             study if isinstance(study, Study) else read_study(Path(study)),
@@ -79,25 +82,25 @@ def _from_here(name: Source, folder: Path) -> str:
     return str(Path(name).absolute() if folder != Path() and Path(name).is_file() else name)
 
 
+def check_folder(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: is a file; the report needs a folder")
+    check_outputs({out / name: kind for name, kind in FILES.items()})
+
+
 def write_report(results: Results, out: Path) -> None:
-    """Every file is complete before any takes an old one's place."""
-    files = render(results, _figures(results))
-    with ExitStack() as stack:
-        for name, content in files.items():
-            stack.enter_context(replacing(out / name)).write_bytes(content)
-
-
-def _figures(results: Results) -> dict[str, bytes]:
-    key = digest(code_digest(), results.model_dump_json(exclude={"provenance"}).encode())
-    if kept := recall(key):
-        with zipfile.ZipFile(io.BytesIO(kept)) as archive:
-            return {name: archive.read(name) for name in archive.namelist()}
-    figures, buffer = draw_figures(results), io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in figures.items():
-            archive.writestr(name, content)
-    keep(key, buffer.getvalue())
-    return figures
+    """Replace the report in `out`, and leave none of its old figures behind: they may show the user's imagery."""
+    check_folder(out)
+    had_report = kind_of(out / "report.md") is not None
+    old = [
+        path
+        for path in out.glob("figures/*")
+        if kind_of(path) == FIGURE or (had_report and _FORMAT_1_FIGURE.fullmatch(path.name))
+    ]
+    files = {out / name: content for name, content in render(results, mark).items()}
+    write_outputs(files)
+    for path in set(old) - files.keys():
+        path.unlink()
 
 
 def compare(old: Source, new: Source, tolerance: float = 0.05, map_tolerance: float = 0.005) -> list[comparing.Change]:

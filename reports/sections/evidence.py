@@ -1,97 +1,103 @@
-"""What stands behind the figures: the chips, held-out error, sample detections and provenance."""
+"""What stands behind the figures: held-out error, the study, and the digests of its inputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from reports.document import Block, Cell, Heading, Images, Table, Text
-from reports.figures import CHIP_PLOTS, VALIDATION, chip_file, picture_file
-from reports.record import HeldOutError, Results, StageTime
-from reports.wording import GRADES, describe, number, percent, ranged
+from reports.chart import Axis, Chart, Line, Point
+from reports.document import Block, Cell, Code, Fold, Heading, Photo, Table, Text
+from reports.record import HeldOutError, Results
+from reports.sections.chips import chip_sheets
+from reports.sections.tables import Chips
+from reports.wording import number, percent
+
+_MOST_POINTS = 400
 
 
-def stage_table(stages: Sequence[StageTime], folded_as: str = "") -> Table:
-    rows = [[stage.name, stage.unit, Cell(number(stage.busy_ms), stage.busy_ms, stage.grade)] for stage in stages]
-    return Table(["Stage", "Unit", "Busy (ms)"], rows, folded_as)
-
-
-def chips(results: Results) -> Iterator[Block]:
-    if results.chips:
-        yield Heading("Chips")
-    for index, chip in enumerate(results.chips):
-        example = chip.example
-        yield Heading(chip.title or chip.name, 3)
-        yield (
-            Text(f"Space heritage: {chip.heritage}", tag="published")
-            if chip.heritage
-            else Text("No space heritage is recorded.")
+def evidence(chips: Chips) -> Iterator[Block]:
+    results = chips.results
+    yield Heading("Evidence")
+    yield Text(
+        "A 90% interval is the range that should hold the true figure nine times in ten. For a prediction it comes "
+        "from how far orbitbench missed measurements that it was not fitted to. For a score it comes from how few "
+        "scenes and objects were labelled."
+    )
+    if results.validation:
+        yield Fold("How far the predictions miss, chip by chip", list(_errors(results.validation, chips)))
+    yield from chip_sheets(chips)
+    if results.skipped:
+        yield Fold(
+            "Combinations that a chip cannot run", [Table(["Combination"], [[line] for line in results.skipped])]
         )
-        yield Text(
-            f"Shown: {describe(example)}, {ranged(example.latency_ms, unit='ms')}, bound by {example.binds}.",
-            tag=example.latency_ms.grade,
-        )
-        yield Images({chip_file(index, plot): caption for plot, caption in CHIP_PLOTS.items()})
-        yield stage_table(example.stages, "The scene's stages")
-        slowest = sorted(chip.layers, key=lambda layer: -layer.ms)[:15]
-        rows = [[layer.name, Cell(number(layer.ms), layer.ms), layer.bound] for layer in slowest]
-        yield Table(["Kernel", "ms a batch", "Bound by"], rows, "The slowest kernels")
-        yield Table(["Field", "Source"], list(chip.sources.items()), "Where the chip's figures are from")
+    if results.pictures:
+        yield Fold("Sample detections", [Photo(p.caption, p.jpeg_base64) for p in results.pictures], in_markdown=True)
+    yield Fold("The study, its inputs and the software", list(_provenance(results)), in_markdown=True)
 
 
-def error_table(errors: Sequence[HeldOutError]) -> Table:
+def _errors(errors: Sequence[HeldOutError], chips: Chips) -> Iterator[Block]:
+    yield Text(
+        "Each timed network was left out of the fit in turn, and predicted from the others. The table gives the mean "
+        "miss, beside two simple rules that were tested in the same way. The cost model's form was chosen with the "
+        "published timings in view, so expect somewhat more error on new ones."
+    )
+    yield error_table(errors, chips.cell)
+    if any(predicted for error in errors for _, predicted in error.points_ms):
+        yield predicted_against_measured(errors, chips.colour)
+
+
+def error_table(errors: Sequence[HeldOutError], chip_cell: Callable[[str], Cell] = Cell) -> Table:
     rows = [
         [
-            error.chip,
+            chip_cell(error.chip),
             f"{error.unit} {error.runtime}",
             *(Cell(str(count), count) for count in (len(error.points_ms), error.models)),
             *(
                 Cell(percent(share), share)
                 for share in (error.model_out, error.family_out, error.flops_plus_constant, error.roofline)
             ),
-            percent(None if error.inside_interval is None else error.inside_interval / len(error.points_ms)),
+            percent(
+                error.inside_interval / len(error.points_ms)
+                if error.points_ms and error.inside_interval is not None
+                else None
+            ),
         ]
         for error in errors
     ]
-    return Table(
-        [
-            "Chip",
-            "Unit",
-            "Rows",
-            "Models",
-            "Model out",
-            "Family out",
-            "FLOPs + constant",
-            "Roofline",
-            "In interval",
-        ],
-        rows,
-    )
+    headers = ["Chip", "Unit and runtime", "Timings", "Networks", "Network left out", "Family left out"]
+    return Table([*headers, "FLOPs plus a constant", "Roofline", "Inside the interval"], rows)
 
 
-def validation(errors: Sequence[HeldOutError]) -> Iterator[Block]:
-    if errors:
-        yield Heading("How far the predictions miss")
-        yield Text(
-            "Mean absolute error on published timings that were left out of the fit, one "
-            "model or one family at a time, beside "
-            "two baselines. The model's form was chosen with these timings in view, so expect more on new ones."
+def predicted_against_measured(errors: Sequence[HeldOutError], colour: Callable[[str], int] | None = None) -> Chart:
+    legend = {
+        name: colour(name) if colour else index for index, name in enumerate(dict.fromkeys(e.chip for e in errors))
+    }
+    points = [
+        Point(
+            timed,
+            predicted,
+            f"{e.chip} {e.unit}: timed {number(timed)} ms, predicted {number(predicted)}",
+            legend[e.chip],
+            faint=True,
         )
-        yield error_table(errors)
-        yield Images({VALIDATION: "Predicted against measured"})
-
-
-def pictures(results: Results) -> Iterator[Block]:
-    if results.pictures:
-        yield Heading("Sample detections")
-        yield Images({picture_file(index): picture.caption for index, picture in enumerate(results.pictures)})
-
-
-def provenance(results: Results) -> Iterator[Block]:
-    yield Heading("Evidence and provenance")
-    yield Table(["Grade", "Meaning"], [[Cell("", tag=grade), meaning] for grade, meaning in GRADES.items()])
-    yield Text(
-        "Ranges are 90% intervals: from held-out error for a prediction, and from a bootstrap "
-        "over scenes for a score. Energy is the "
-        "power mode's whole budget for the whole time. Memory is weights, live activations and "
-        "the scene, without the runtime's own.",
-        "note",
+        for e in errors
+        for timed, predicted in e.points_ms
+        if predicted
+    ]
+    stride, times = 1 + len(points) // _MOST_POINTS, [point.x for point in points] or [1]
+    return Chart(
+        "Predicted against measured",
+        "A point on the line is predicted exactly." + f" One timing in {stride} is drawn." * (stride > 1),
+        Axis("Timed on the board (ms)", log=True),
+        Axis("Predicted with that network left out (ms)", log=True),
+        points[::stride],
+        lines=[Line([(min(times), min(times)), (max(times), max(times))])],
+        legend=legend,
     )
+
+
+def _provenance(results: Results) -> Iterator[Block]:
+    if results.study:
+        yield Code(results.study.strip())
+    if results.overrides:
+        yield Table(["Option", "Given in place of the study's own"], list(results.overrides.items()))
+    if results.inputs:
+        yield Table(["Input", "Kind", "Digest of its content"], [(i.name, i.kind, i.digest) for i in results.inputs])
     yield Table(["Item", "Value"], list(results.provenance.items()))

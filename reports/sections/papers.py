@@ -1,134 +1,197 @@
-"""The papers' claims beside our results."""
+"""The two papers, each introduced, with our results beside theirs."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from reports.document import Block, Cell, Heading, Images, Table, Text, figure_cell
-from reports.figures import GAIN
-from reports.record import AblationSheet, Claim
+from reports.chart import Axis, Bar, Chart
+from reports.document import Block, Cell, Fold, Heading, Table, Text
+from reports.record import AblationSheet, Candidate, Claim, Gain, Workload
+from reports.sections.tables import Chips, figure_cell, key_to
 from reports.wording import number, percent, ranged
 
+# Its heading, what it is in two sentences, and what its variants are.
+PAPERS = {
+    "tiled-targets": (
+        "The tiled paper",
+        "“On-Orbit Fast Small Target Detection Method Based on Improved YOLOv5 Model” finds small objects in large "
+        "satellite scenes on a Black Sesame A1000. It cuts each scene into four tiles, and trims YOLOv5s to a "
+        "lightweight network with a single head.",
+    ),
+    "space-objects": (
+        "The space-object paper",
+        "“Improved Space Object Detection Based on YOLO11” (Aerospace 2025, 12(7), 568) finds spacecraft and debris "
+        "in pictures taken in orbit. It adds four things to YOLO11: a denoising filter (bilateral), a contrast filter "
+        "(clahe), extra training on the images whose small objects were missed (replay, checked against random-extra "
+        "images), and a head for small objects (p2); the variant with all four is called complete.",
+    ),
+}
 
-def claim_in_short(claim: Claim) -> str:
+
+def claim_in_short(claim: Claim, chips: Chips) -> str:
     gain = claim.gains[0]
     return (
-        f"On {gain.target}, the lightweight YOLOv5s is predicted to save "
-        f"{ranged(gain.gain_ms, unit='ms')} of network time on the "
-        f"paper's scene, {gain.gain_ms.grade}. The same ratio on the paper's {claim.lighter_ms.value:g} ms gives "
-        f"{ranged(gain.gain_on_paper_ms, unit='ms')}. The paper reports about {claim.gain_ms.value:g} ms on the A1000."
+        f"On the {chips.title(gain.target)}, the lightweight YOLOv5s is predicted to save "
+        f"{ranged(gain.gain_ms, unit='ms')} a scene against the original. Its paper reports about "
+        f"{claim.gain_ms.value:g} ms on the A1000."
     )
 
 
-def claim(found: Claim | None) -> Iterator[Block]:
-    if not found:
-        return
-    yield Heading("The lightweight model's gain")
-    yield Text(f"{found.paper}: {found.scene}. No timing of the paper's enters a prediction.")
+def claim(found: Claim, chips: Chips) -> Iterator[Block]:
+    first = found.gains[0]
+    yield Heading(f"The lightweight YOLOv5s and its {found.gain_ms.value:g} ms gain")
+    yield Text(claim_in_short(found, chips), "answer", first.gain_ms.grade)
+    low, high = first.gain_ms.span
+    side = "inside" if low <= found.gain_ms.value <= high else "outside"
     yield Text(
-        "Network times are for raw heads, as the A1000's vendor times them. Whole "
-        "scenes add box decoding and the CPU's "
-        "stages. The gain's interval is paired: the kernels that both models share cancel.",
-        "note",
+        f"The paper is “{found.paper}”, and its figure lies {side} our 90% interval. The gain is in the network's "
+        f"time for {found.scene}. No timing from the paper enters a prediction."
     )
-    headers = [
-        "Chip",
-        "Original (ms)",
-        "Lightweight (ms)",
-        "Gain (ms)",
-        f"Gain on the paper's {found.lighter_ms.value:g} ms",
-    ]
-    paper: list[Cell | str] = [
-        "A1000, the paper",
-        "",
-        figure_cell(found.lighter_ms),
-        figure_cell(found.gain_ms),
-        "",
-        "",
-        "",
-    ]
     rows = [
         [
-            f"{gain.target} {gain.setting}",
-            *(Cell(number(ms), ms, gain.gain_ms.grade) for ms in gain.network_ms),
-            *map(figure_cell, (gain.gain_ms, gain.gain_on_paper_ms, *gain.scene_ms)),
+            chips.cell(gain.target, gain.setting),
+            *(Cell(number(ms), ms) for ms in gain.network_ms),
+            figure_cell(gain.gain_ms),
         ]
         for gain in found.gains
     ]
-    yield Table([*headers, "Whole scene, original", "Whole scene, lightweight"], [paper, *rows])
-    yield Images({GAIN: "Where the gain comes from"})
-    blocks = [
-        [
-            name,
-            *(
-                Cell(f"{ms:.2f}", ms)
-                for ms in (old - new for old, new in (gain.by_block_ms[name] for gain in found.gains))
-            ),
-        ]
-        for name in found.gains[0].by_block_ms
-    ]
-    yield Table(
-        ["Block", *(gain.target for gain in found.gains)],
-        blocks,
-        "Milliseconds saved in each block of layers",
+    table = Table(["Chip", "Original (ms)", "Lightweight (ms)", "Gain (ms)"], rows, style="one-line")
+    yield Fold(
+        "The gain on other chips, and the layers that it comes from", [table, *key_to([table]), _by_block(first, chips)]
     )
 
 
-def ablations(sheets: Sequence[AblationSheet]) -> Iterator[Block]:
-    if sheets:
-        yield Heading("The papers' ablations, retrained")
-        yield Text(
-            "Intervals come from a paired bootstrap over scenes, which omits seed noise. A "
-            "difference is within noise if its "
-            "interval holds zero, or if it is no larger than the gap between two seeds. "
-            "Differences are in points of mAP.",
-            "note",
+def _by_block(gain: Gain, chips: Chips) -> Chart:
+    bars = [
+        Bar(
+            row,
+            0,
+            old - new,
+            f"{name}: {number(old)} ms in the original, {number(new)} in the lightweight",
+            chips.colour(gain.target),
         )
-    for sheet in sheets:
-        yield Heading(f"{sheet.paper} on {sheet.dataset}", 3)
-        yield from (Text(note, "note") for note in sheet.notes)
-        yield Table(
-            ["Comparison", "Images", "Metric", "Ours", "Seed noise", "The paper", "Finding"],
+        for row, (name, (old, new)) in enumerate(gain.by_block_ms.items())
+    ]
+    return Chart(
+        f"Where the gain on the {chips.title(gain.target)} comes from",
+        "Each row is a block of layers. A negative gain is a block that the lightweight network adds or enlarges.",
+        Axis("Milliseconds saved in a scene"),
+        Axis("", names=[name[:20] for name in gain.by_block_ms]),
+        bars=bars,
+    )
+
+
+def introduction(paper: str) -> Iterator[Block]:
+    heading, summary = PAPERS[paper]
+    yield Heading(heading)
+    yield Text(summary)
+
+
+def accuracy_against_latency(workload: Workload, chips: Chips) -> Iterator[Block]:
+    """A row for each model, and a column for each chip at the precision with which that chip is fastest."""
+    by_chip: dict[str, list[Candidate]] = defaultdict(list)
+    for candidate in chips.results.of(workload):
+        by_chip[candidate.target].append(candidate)
+    settings = {target: min(members, key=lambda c: c.latency_ms.value).setting for target, members in by_chip.items()}
+    rows: dict[str, dict[str, Candidate]] = defaultdict(dict)
+    for target, members in by_chip.items():
+        for candidate in members:
+            if candidate.setting == settings[target]:
+                rows[candidate.model].setdefault(target, candidate)
+    if not rows:
+        return
+    table = Table(
+        ["Model", "mAP50", "mAP50-95", *(f"{chips.title(target)} (ms)" for target in settings)],
+        [
             [
-                [
-                    found.comparison,
-                    found.subset,
-                    found.metric,
-                    figure_cell(found.measured.times(100), "+.1f"),
-                    "one seed" if found.seed_noise is None else f"{100 * found.seed_noise:.1f}",
-                    figure_cell(found.published.times(100) if found.published else None, "+.1f", "not given"),
-                    found.finding,
-                ]
-                for found in sheet.findings
-            ],
-        )
-        yield Table(
-            [
-                "Variant",
-                "Images",
-                "mAP50",
-                "mAP50-95",
-                "mAP50 by seed",
-                "Images seen",
-                "Extra samples",
-                "Steps under τ",
-            ],
-            [
-                [
-                    variant.name,
-                    f"{variant.subset} ({variant.images})",
-                    figure_cell(variant.map50, ".3f"),
-                    figure_cell(variant.map50_95, ".3f"),
-                    ", ".join(f"{at50:.3f}" for at50, _ in variant.seeds),
-                    *(Cell(f"{count:,}", count) for count in (variant.images_seen, variant.extra_samples)),
-                    percent(variant.replay_rate),
-                ]
-                for variant in sheet.variants
-            ],
-            "Each variant's scores, in FP32",
-        )
-        whole = [variant for variant in sheet.variants if variant.subset == "all"]
-        if len(whole[0].by_class) > 1:
-            rows = [
-                [name, *("{:.3f} / {:.3f}".format(*variant.by_class[name]) for variant in whole)]
-                for name in whole[0].by_class
+                model,
+                *(
+                    figure_cell(getattr(next(iter(on.values())), key), ".3f", "not measured")
+                    for key in ("map50", "map50_95")
+                ),
+                *(
+                    figure_cell(on[target].latency_ms if target in on else None, missing="cannot run")
+                    for target in settings
+                ),
             ]
-            yield Table(["Class", *(variant.name for variant in whole)], rows, "AP50 / AP50-95 by class")
+            for model, on in rows.items()
+        ],
+    )
+    yield table
+    precisions = sorted({next(iter(on.values())).precision.upper() for on in rows.values()})
+    scored = any(c.accuracy and c.accuracy.map50.grade == "measured" for on in rows.values() for c in on.values())
+    yield Text(
+        "Latencies are for a whole scene, at each chip's fastest precision, with 90% intervals."
+        + f" The scores are in {' and '.join(precisions)}." * scored,
+        "note",
+    )
+
+
+def gains_for_the_time(workload: Workload, chips: Chips) -> Iterator[Block]:
+    """On each chip's first setting, which is its usual one."""
+    candidates, bases = chips.results.of(workload), dict[str, Candidate]()
+    for candidate in candidates:
+        if candidate.model == workload.baseline:
+            bases.setdefault(candidate.target, candidate)
+    rows: dict[str, dict[str, Cell]] = {}
+    for c in candidates:
+        base = bases.get(c.target)
+        if base and c is not base and c.setting == base.setting and c.map50_95 and base.map50_95:
+            points = 100 * (c.map50_95.value - base.map50_95.value)
+            ms = c.latency_ms.value - base.latency_ms.value
+            rows.setdefault(c.model, {"": Cell(f"{points:+.1f}", points, c.map50_95.grade)})
+            rows[c.model][c.target] = Cell(f"{ms:+.2f}", ms, c.latency_ms.grade)
+    if rows:
+        yield Text(f"What each variant gains against the {workload.baseline}, and the milliseconds that it adds:")
+        headers = ["Variant", "Points of mAP50-95", *(f"{chips.title(target)} (ms)" for target in bases)]
+        yield Table(headers, [[model, *(cells.get(key, "") for key in ("", *bases))] for model, cells in rows.items()])
+
+
+def ablations(sheets: Sequence[AblationSheet]) -> Iterator[Block]:
+    for sheet in sheets:
+        yield Fold(
+            f"Our retraining on {sheet.dataset}: which differences are real", list(_ablation(sheet)), in_markdown=True
+        )
+        yield Fold(f"Each variant's scores on {sheet.dataset}, in FP32", list(_variants(sheet)))
+
+
+def _ablation(sheet: AblationSheet) -> Iterator[Block]:
+    yield from (Text(note, "note") for note in sheet.notes)
+    rows = [
+        [
+            found.comparison,
+            found.subset,
+            found.metric,
+            figure_cell(found.measured.times(100), "+.1f"),
+            "one seed" if found.seed_noise is None else f"{100 * found.seed_noise:.1f}",
+            figure_cell(found.published.times(100) if found.published else None, "+.1f", "not given"),
+            found.finding,
+        ]
+        for found in sheet.findings
+    ]
+    headers = ["Comparison", "Images", "Score", "Ours", "Gap between seeds", "The paper's", "Finding"]
+    yield Table(headers, rows, style="one-line")
+    yield Text(
+        "Differences are in points, which are hundredths of mAP. A difference is within noise if its interval holds "
+        "zero, or if two training runs with different seeds differ by as much.",
+        "note",
+    )
+
+
+def _variants(sheet: AblationSheet) -> Iterator[Block]:
+    rows = [
+        [
+            variant.name,
+            f"{variant.subset} ({variant.images})",
+            *(figure_cell(score, ".3f") for score in (variant.map50, variant.map50_95)),
+            ", ".join(f"{at50:.3f}" for at50, _ in variant.seeds),
+            *(Cell(f"{count:,}", count) for count in (variant.images_seen, variant.extra_samples)),
+            percent(variant.replay_rate),
+        ]
+        for variant in sheet.variants
+    ]
+    headers = ["Variant", "Images", "mAP50", "mAP50-95", "mAP50 of each seed", "Images trained on", "Extra images"]
+    yield Table([*headers, "Steps that called for a replay"], rows)
+    whole = [variant for variant in sheet.variants if variant.subset == "all"]
+    if whole and len(whole[0].by_class) > 1:
+        by_class = [[name, *("{:.3f} / {:.3f}".format(*v.by_class[name]) for v in whole)] for name in whole[0].by_class]
+        yield Table(["Class: AP50 / AP50-95", *(variant.name for variant in whole)], by_class)
