@@ -2,49 +2,81 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.inputs import InputError, Source
 from workloads.boxes import Boxes
 from workloads.data.dataset import Dataset, class_key
-from workloads.data.detections import read_detections
-from workloads.data.load import load_dataset
+from workloads.data.load import load_dataset, training_scenes
+from workloads.data.resolution import object_sizes, through, with_gsd
+from workloads.data.saved import read_detections
 from workloads.detection.plan import SCORING_CONFIDENCE, Settings
+from workloads.imagery.camera import Camera
+from workloads.imagery.stretch import Limits
+from workloads.scoring.bootstrap import Spread, spread_of
 from workloads.scoring.classes import to_dataset_classes
-from workloads.scoring.coco import score_coco
-from workloads.scoring.dota import score_dota
+from workloads.scoring.matching import Matching
 from workloads.scoring.operating import OperatingPoint, operating_point
+from workloads.scoring.precision import scores_of
 from workloads.scoring.scores import Protocol, Scores
 
 if TYPE_CHECKING:
     from harness.execution import Backend
+    from harness.loading import Loaded
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """How a model is run and scored."""
+
+    settings: Settings = field(default_factory=Settings)
+    precision: str | None = None  # default: as stored
+    protocol: Protocol = "coco"
+    rename: Mapping[str, str] | None = None
+    bands: Sequence[int] | None = None
+    backend: "Backend" = "auto"
+    provider: str | None = None
+    small_px: float = 32
+
+
+@dataclass(frozen=True, kw_only=True)
 class Evaluation(Scores):
-    dataset: Dataset = field(kw_only=True, repr=False)
-    detections: list[Boxes] = field(kw_only=True, repr=False)  # by image, in the data set's classes
-    precision: str | None = field(kw_only=True)  # None for saved detections
-    notes: list[str] = field(kw_only=True)
+    dataset: Dataset = field(repr=False)
+    detections: list[Boxes] = field(repr=False)  # by image, in the data set's classes
+    precision: str | None  # None for saved detections
+    notes: list[str]
+    matching: Matching = field(repr=False, compare=False)
+
+    @cached_property
+    def spread(self) -> Spread:
+        return spread_of(self.matching, self)
 
     def at_threshold(self, confidence: float = 0.25, gsd_m: float | None = None) -> OperatingPoint:
-        return operating_point(self.dataset, self.detections, self.protocol, confidence, gsd_m)
+        return operating_point(self.matching, confidence, gsd_m)
 
     def as_json(self, confidence: float = 0.25, gsd_m: float | None = None) -> dict[str, Any]:
         def named(table: Mapping[str, tuple[float, float]]) -> dict[str, dict[str, float]]:
             return {name: {"ap50": at50, "ap50_95": over_all} for name, (at50, over_all) in table.items()}
 
+        spread, camera = self.spread, self.dataset.camera
         return {
             "map50": self.map50,
+            "map50_low": spread.map50.low,
+            "map50_high": spread.map50.high,
             "map50_95": self.map50_95,
+            "map50_95_low": spread.map50_95.low,
+            "map50_95_high": spread.map50_95.high,
             "protocol": self.protocol,
             "evidence": "measured",
             "dataset": self.dataset.name,
             "images": len(self.dataset.samples),
+            "camera": camera and asdict(camera),
             "precision": self.precision,
             "by_class": named(self.by_class),
             "by_size": named(self.by_size),
+            "object_sizes": object_sizes(self.dataset),
             "at_threshold": asdict(self.at_threshold(confidence, gsd_m)),
             "notes": self.notes,
         }
@@ -64,42 +96,83 @@ def evaluate(
     backend: "Backend" = "auto",
     bands: Sequence[int] | None = None,
     provider: str | None = None,
+    camera: Camera | float | None = None,
+    gsd_m: float | None = None,
+    stretch: Limits | None = None,
+    first_class: int | None = None,
 ) -> Evaluation:
-    """Every detection down to a confidence of 0.001 counts, whatever `settings` says: AP needs the whole curve."""
+    """Score a model, or a file of `detections`.
+
+    `camera`, or only its metres a pixel, shows the model the data as that camera would see it. `gsd_m` is the data's
+    own metres a pixel, where its files do not say.
+    """
     if (model is None) == (detections is None):
         raise InputError("give either a model or a file of detections")
-    data = dataset if isinstance(dataset, Dataset) else load_dataset(Path(dataset))
-    notes: list[str] = []
-    if model is None:
-        if precision:
-            raise InputError("a precision applies to a model, not to saved detections")
-        found, names = read_detections(Path(str(detections)), data)
+    if model is None and (precision or calibration or camera is not None):
+        raise InputError("a precision or a camera applies to a model, not to saved detections")
+    data = (dataset if isinstance(dataset, Dataset) else load_dataset(Path(dataset))).stretched(stretch)
+    if camera is None:
+        data = with_gsd(data, gsd_m)
     else:
-        from harness.detection import run_notes
-        from harness.execution import at_precision, open_runner, planned_tiles
-        from harness.loading import model_of
-        from workloads.detection.pipeline import Detector
-        from workloads.scoring.run import detect_all, require_images
+        data = through(data, camera if isinstance(camera, Camera) else Camera(camera), gsd_m)
+    how = Scoring(settings or Settings(), precision, protocol, rename, bands, backend, provider, small_px)
+    if model is not None:
+        return score_model(model, data, how, training_scenes(data, Path(calibration)) if calibration else None)
+    found, names = read_detections(Path(str(detections)), data, first_class, bool(rename))
+    return _scored(data, *to_dataset_classes(found, names, data, str(detections), rename), how)
 
-        loaded, settings = model_of(model), replace(settings or Settings(), confidence=SCORING_CONFIDENCE)
-        loaded.card.require_detector()
-        require_images(data)
-        if loaded.card.class_names:  # before the long part
-            to_dataset_classes([], renamed(loaded.card.class_names, rename), data, str(model))
-        ranges_from = load_dataset(Path(calibration), "train") if calibration else data
-        deployed = at_precision(loaded, precision, ranges_from, settings, bands)
-        precision = (precision or loaded.precision).lower()
-        if precision == "int8" and deployed is not loaded:
-            notes.append(f"INT8 ranges come from images of {ranges_from.name}.")
-        tiles = planned_tiles(loaded.card, [sample.size_wh for sample in data.samples], settings)
-        runner = open_runner(deployed, backend, None, tiles, provider)
-        detector = Detector(loaded.card, runner.run, runner.lanes)
-        results = detect_all(detector, data, settings, bands)
-        found, names = [result.boxes for result in results], detector.class_names
-        notes += run_notes(loaded, runner, results)
-    found, mismatches = to_dataset_classes(found, renamed(names, rename), data, str(model or detections))
-    scores = score_coco(data, found, small_px) if protocol == "coco" else score_dota(data, found, protocol, small_px)
-    return Evaluation(**vars(scores), dataset=data, detections=found, precision=precision, notes=notes + mismatches)
+
+def score_model(
+    model: "Source | Loaded", data: Dataset, how: Scoring | None = None, training: Dataset | None = None
+) -> Evaluation:
+    """Every detection down to a confidence of 0.001 counts, whatever the settings say: AP needs the whole curve.
+
+    `training` holds the scenes that the model is set up on, and is by default `training_scenes(data)`.
+    """
+    from harness.conventions import settle
+    from harness.detection import run_notes
+    from harness.execution import at_precision, open_runner, planned_tiles
+    from harness.loading import Loaded, model_of
+    from workloads.detection.pipeline import Detector
+    from workloads.scoring.run import detect_all, require_images
+
+    how = how or Scoring()
+    loaded = model if isinstance(model, Loaded) else model_of(model)
+    settings, name = replace(how.settings, confidence=SCORING_CONFIDENCE), loaded.card.name
+    loaded.card.require_detector()
+    require_images(data)
+    if loaded.card.class_names:  # before the long part
+        to_dataset_classes([], loaded.card.class_names, data, name, how.rename)
+    training = training or training_scenes(data)
+    conventions = settle(loaded, settings, training, how.rename, how.bands)
+    loaded = loaded.under(conventions)
+    notes = list(filter(None, [conventions.note]))
+    precision = (how.precision or loaded.precision).lower()
+    if precision == "int8" != loaded.precision:
+        notes.append(f"INT8 ranges come from images of {training.name}.")
+    deployed = at_precision(loaded, precision, training, settings, how.bands)
+    tiles = planned_tiles(loaded.card, [sample.size_wh for sample in data.samples], settings)
+    runner = open_runner(deployed, how.backend, None, tiles, how.provider)
+    detector = Detector(loaded.card, runner.run, runner.lanes)
+    results = detect_all(detector, data, settings, how.bands)
+    found, mismatches = to_dataset_classes([r.boxes for r in results], detector.class_names, data, name, how.rename)
+    return _scored(data, found, notes + run_notes(loaded, runner, results) + mismatches, how, precision)
+
+
+def _scored(
+    data: Dataset, found: list[Boxes], notes: list[str], how: Scoring, precision: str | None = None
+) -> Evaluation:
+    matching = Matching(data, found, how.protocol)
+    if difficult := int(matching.difficult.sum()):
+        notes = [*notes, f"Objects marked difficult count as neither found nor missed: {difficult:,} of them."]
+    return Evaluation(
+        **vars(scores_of(matching, how.small_px)),
+        dataset=data,
+        detections=found,
+        precision=precision,
+        notes=[*data.notes, *notes],
+        matching=matching,
+    )
 
 
 def renamed(names: Sequence[str], rename: Mapping[str, str] | None) -> list[str]:

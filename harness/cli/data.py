@@ -1,18 +1,50 @@
 """dataset: inspect, tile and generate."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from harness.cli import options
 from harness.cli.options import print_json, show
-from harness.inputs import size_of
+from harness.inputs import InputError, size_of
+
+if TYPE_CHECKING:
+    from workloads.imagery.camera import Camera
 
 app = Typer(no_args_is_help=True, help="Inspect, tile or generate a data set.")
 Dataset = Annotated[Path, Argument(metavar="DATASET")]
 Split = Annotated[Literal["train", "valid", "test"], Option(help="Where the path holds several.")]
 Out = Annotated[Path, Option(metavar="DIR", help="A new folder.")]
+AtGsd = Annotated[float | None, Option(metavar="M", help="See the data through a camera of this many metres a pixel.")]
+Gsd = Annotated[float | None, Option(metavar="M", help="The data's own metres a pixel, where its files do not say.")]
+Mtf = Annotated[float | None, Option(help="That camera's MTF at Nyquist, such as 0.2. Default: no blur.")]
+Snr = Annotated[float | None, Option(help="That camera's signal-to-noise ratio. Default: no noise.")]
+Bits = Annotated[int | None, Option(help="That camera's bits a pixel.")]
+SingleBand = Annotated[bool, Option("--single-band", help="That camera is panchromatic.")]
+Stretch = Annotated[
+    str | None, Option(metavar="LOW,HIGH", help="The pixel values taken as black and white. Default: each scene's.")
+]
+
+
+def camera_of(
+    at_gsd: float | None, mtf: float | None, snr: float | None, bits: int | None, single_band: bool
+) -> "Camera | None":
+    from workloads.imagery.camera import Camera
+
+    if at_gsd is None and (single_band or any(value is not None for value in (mtf, snr, bits))):
+        raise InputError("--mtf, --snr, --bits and --single-band describe a camera; give its resolution with --at-gsd")
+    return None if at_gsd is None else Camera(at_gsd, mtf, snr, bits, single_band)
+
+
+def stretch_limits(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"--stretch takes two numbers such as 200,3000, not {text!r}") from None
+    return low, high
 
 
 @app.command()
@@ -78,10 +110,15 @@ def generate(
     count: Annotated[int, Option(min=1, max=1_000_000)] = 8,
     size: Annotated[str, Option(metavar="S")] = "1280",
     seed: Annotated[int, Option(min=0)] = 0,
+    gsd: Annotated[
+        float | None, Option(metavar="M", help="The metres a pixel that the set states. Default: 0.5 for overhead.")
+    ] = None,
 ) -> None:
     """Draw seeded, labelled scenes, as a YOLO data set."""
     from workloads.data import synthetic
+    from workloads.data.resolution import checked_gsd
     from workloads.data.write import write_dataset
 
-    write_dataset(out, synthetic.generate(kind, count, size_of(size), seed), synthetic.class_names(kind))
+    gsd_m = checked_gsd(gsd) or (synthetic.OVERHEAD_GSD_M if kind == "overhead" else None)
+    write_dataset(out, synthetic.generate(kind, count, size_of(size), seed), synthetic.class_names(kind), gsd_m)
     show(f"Wrote {out}.")

@@ -1,3 +1,4 @@
+import json
 import struct
 import zlib
 
@@ -9,11 +10,11 @@ from PIL import Image
 
 import harness
 from workloads.boxes import Boxes
-from workloads.data.detections import as_geojson_features
+from workloads.data.detections import geojson
 from workloads.detection.pipeline import to_tensor
 from workloads.errors import WorkloadError
 from workloads.imagery.enhance import Enhancement
-from workloads.imagery.geotiff import ground_sample_distance_m
+from workloads.imagery.position import ground_sample_distance_m
 from workloads.imagery.scene import image_size, open_scene, read_rgb
 from workloads.models.card import ModelCard
 
@@ -107,7 +108,7 @@ def test_black_and_tiny_scenes_are_ordinary(shape):
 
 def test_geojson_lands_on_the_map(tmp_path):
     path = tiff(tmp_path / "a.tif", np.zeros((1, 100, 100), np.uint8))
-    (feature,) = as_geojson_features(path, Boxes.of([0, 0, 100, 100]), ["ship"])
+    (feature,) = json.loads(geojson([path], [Boxes.of([0, 0, 100, 100])], ["ship"]))["features"]
     ring = np.array(feature["geometry"]["coordinates"][0])
     # Zone 31's central meridian is 3° east, and a kilometre is 0.009° at the equator.
     assert [*ring.min(0), *ring.max(0)] == pytest.approx([3, 0, 3.009, 0.009], abs=1e-4)

@@ -15,9 +15,9 @@ from workloads.data.dataset import Dataset, Sample
 from workloads.errors import WorkloadError
 from workloads.scoring.bootstrap import weighted_scores
 from workloads.scoring.classes import to_dataset_classes
-from workloads.scoring.coco import score_coco
-from workloads.scoring.dota import score_dota
+from workloads.scoring.matching import Matching
 from workloads.scoring.operating import confusion_matrix, operating_point
+from workloads.scoring.precision import score
 
 seeds = st.integers(0, 2**32)
 
@@ -129,7 +129,7 @@ def test_dota_scores_follow_the_plain_rule(seed, protocol):
     data, detections = random_case(seed)
     data = replace(data, samples=tuple(replace(sample, crowd=None) for sample in data.samples))
     expected = np.mean([plain_dota_ap(data, detections, index, protocol == "dota") for index in range(3)])
-    assert score_dota(data, detections, protocol).map50 == pytest.approx(expected, abs=1e-9)
+    assert score(data, detections, protocol).map50 == pytest.approx(expected, abs=1e-9)
 
 
 @settings(max_examples=10)
@@ -137,14 +137,14 @@ def test_dota_scores_follow_the_plain_rule(seed, protocol):
 def test_a_bootstrap_draw_is_the_score_of_the_repeated_scenes(seed, protocol):
     data, detections = random_case(seed)
     chosen = [0, 0, 0, 2]
-    scores = (score_coco if protocol == "coco" else score_dota)(data.subset(chosen), [detections[n] for n in chosen])
-    drawn = weighted_scores(data, detections, np.array([[3, 0, 1, 0]]), protocol)[0]
+    scores = score(data.subset(chosen), [detections[n] for n in chosen], protocol)
+    drawn = weighted_scores(Matching(data, detections, protocol), np.array([[3, 0, 1, 0]]))[0]
     assert drawn == pytest.approx([scores.map50, scores.map50_95], abs=1e-9)
 
 
 def test_the_protocols_differ_and_are_named():
     data, found = dataset(Boxes.of([[0, 0, 50, 50], [100, 100, 150, 150]])), [Boxes.of([0, 0, 50, 50])]
-    coco, dota = score_coco(data, found), score_dota(data, found)
+    coco, dota = score(data, found), score(data, found, "dota")
     assert (coco.protocol, coco.map50, dota.protocol, dota.map50) == (
         "coco",
         pytest.approx(51 / 101),
@@ -156,9 +156,9 @@ def test_the_protocols_differ_and_are_named():
 def test_many_objects_scored_against_themselves_give_one_and_none_gives_zero():
     corners = np.column_stack([np.arange(150) * 6.0, np.zeros(150)])
     boxes = Boxes.of(np.hstack([corners, corners + 5]))
-    for score in (score_coco, score_dota):
-        assert score(dataset(boxes), [boxes]).map50_95 == pytest.approx(1)
-        assert score(dataset(boxes), [Boxes.of()]).map50 == 0
+    for protocol in ("coco", "dota"):
+        assert score(dataset(boxes), [boxes], protocol).map50_95 == pytest.approx(1)
+        assert score(dataset(boxes), [Boxes.of()], protocol).map50 == 0
 
 
 def test_classes_are_matched_by_name():
@@ -181,7 +181,7 @@ def test_the_operating_point_and_confusions_by_hand():
             [0.9, 0.8, 0.7, 0.1],
         )
     ]
-    point = operating_point(data, found, "coco", 0.25)
+    point = operating_point(Matching(data, found, "coco"), 0.25)
     assert (point.precision, point.recall, point.false_alarms_per_scene, point.false_alarms_per_km2) == (
         1 / 3,
         0.5,

@@ -39,9 +39,12 @@ class _Annotation(TypedDict):
     iscrowd: NotRequired[bool | None]
 
 
-class _File(TypedDict):
+class Catalogue(TypedDict):
     images: list[_Image]
     categories: list[_Category]
+
+
+class _File(Catalogue):
     annotations: list[_Annotation]
 
 

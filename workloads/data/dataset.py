@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -12,7 +13,18 @@ import numpy as np
 from workloads.boxes import Array, Boxes, Size
 from workloads.errors import WorkloadError
 from workloads.files import read_text
-from workloads.imagery.scene import IMAGE_SUFFIXES
+from workloads.imagery.camera import Camera
+from workloads.imagery.scene import IMAGE_SUFFIXES, ArrayScene, Scene, image_digest, open_scene
+from workloads.imagery.stretch import Limits
+
+
+@dataclass(frozen=True)
+class View:
+    """An image as another camera would have taken it."""
+
+    camera: Camera
+    file_wh: Size
+    number: int  # gives each scene its own noise
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,26 @@ class Sample:
     areas_px: Array | None = None  # COCO's own areas, which need not be the boxes'
     gsd_m: float | None = None
     image_id: int | str | None = None  # COCO's
+    stretch: Limits | None = None  # given by the user
+    view: View | None = None  # if set, the size, labels and resolution above are the camera's
+    sha256: str | None = None  # if set, the image must have these bytes
+
+    @contextmanager
+    def open(self, bands: Sequence[int] | None = None, count: int = 3) -> Iterator[Scene]:
+        """The pixels that the labels are for. `bands` and `count` are those of `open_scene`."""
+        before = self.sha256 and _last_change(self.image)
+        if self.sha256 and image_digest(self.image) != self.sha256:
+            raise WorkloadError(f"{self.image}: changed while it was in use; run again")
+        with open_scene(self.image, bands, count, self.stretch) as scene:
+            if scene.size_wh != (labelled_wh := self.view.file_wh if self.view else self.size_wh):
+                sizes = ("x".join(map(str, size_wh)) for size_wh in (scene.size_wh, labelled_wh))
+                raise WorkloadError(f"{self.image}: is {', but its labels are for '.join(sizes)}")
+            if self.view:
+                yield ArrayScene(self.view.camera.picture(scene, self.size_wh, self.view.number), scene.reading)
+            else:
+                yield scene
+        if before and before != _last_change(self.image):
+            raise WorkloadError(f"{self.image}: changed while it was in use; run again")
 
     @property
     def coco_id(self) -> int | str:
@@ -53,6 +85,14 @@ class Dataset:
     class_names: tuple[str, ...]
     samples: tuple[Sample, ...] = field(repr=False)
     category_ids: tuple[int, ...] | None = None  # COCO's, by class
+    notes: tuple[str, ...] = ()  # what was left out or taken for granted in reading it
+    label_files: tuple[Path, ...] = field(default=(), repr=False)  # every file read, other than images
+    given_gsd_m: float | None = None  # by the user
+    camera: Camera | None = None  # that it is seen through
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, *self.label_files, *(sample.image for sample in self.samples)]
 
     @property
     def name(self) -> str:
@@ -69,6 +109,9 @@ class Dataset:
     @property
     def objects_per_scene(self) -> float:
         return sum(len(sample.boxes) for sample in self.samples) / len(self.samples)
+
+    def stretched(self, limits: Limits | None) -> Self:
+        return replace(self, samples=tuple(replace(sample, stretch=limits) for sample in self.samples))
 
     def subset(self, indices: Iterable[int]) -> Self:
         return replace(self, samples=tuple(self.samples[index] for index in indices))
@@ -99,8 +142,25 @@ class Dataset:
         return replace(self, class_names=tuple(names), samples=tuple(samples), category_ids=None)
 
 
+def _last_change(path: Path) -> tuple[int, int]:
+    """Unlike the time of modification, this moves even if the old file is put back."""
+    status = path.stat()
+    return status.st_ino, status.st_ctime_ns
+
+
 def default_image_id(image: Path) -> int | str:
     return int(image.stem) if image.stem.isdecimal() else image.stem
+
+
+def some(names: Iterable[object], most: int = 8) -> str:
+    """A list for a message."""
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def is_numbered(names: Sequence[str]) -> bool:
+    """Whether classes have only their numbers for names."""
+    return all(name == str(index) for index, name in enumerate(names))
 
 
 def class_key(name: str) -> str:

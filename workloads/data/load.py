@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from workloads.data import coco, dota, spark, speed, voc, yolo
 from workloads.data.dataset import Dataset, child, files_in, label_lines
+from workloads.data.resolution import through, with_gsd
 from workloads.errors import WorkloadError
 from workloads.files import read_json
 
@@ -32,6 +35,14 @@ def load_splits(path: Path) -> tuple[Dataset, Dataset]:
     if {sample.image for sample in train.samples} & {sample.image for sample in valid.samples}:
         raise WorkloadError(f"{path}: needs separate `train` and `valid` parts, so that scores are on unseen images")
     return train, valid.with_classes(train.class_names)
+
+
+def training_scenes(dataset: Dataset, path: Path | None = None, count: int = 32) -> Dataset:
+    """A few scenes to set a model up on, seen as `dataset` is: from `path`, its training part, or else itself."""
+    chosen = load_dataset(path or dataset.path, "train")
+    chosen = chosen.subset(np.random.default_rng(0).permutation(len(chosen.samples))[:count])
+    chosen = with_gsd(chosen.stretched(dataset.samples[0].stretch), dataset.given_gsd_m)
+    return through(chosen, dataset.camera) if dataset.camera else chosen
 
 
 def _read_file(path: Path, split: Split) -> Dataset:

@@ -13,6 +13,7 @@ from workloads.errors import WorkloadError
 Kind = Literal["overhead", "space"]
 Part = tuple[Sequence[tuple[float, float]], float]  # an outline, in lengths of the object, and its brightness
 MAX_SIDE_PX = 8192
+OVERHEAD_GSD_M = 0.5  # at which the drawn planes are 22 to 60 m long
 
 
 def _slab(x1: float, x2: float, half_width: float, shade: float = 1.0) -> Part:

@@ -1,7 +1,5 @@
 """Writing YOLO data sets: tiles or resized frames of another set, or generated scenes."""
 
-import os
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -12,8 +10,8 @@ from workloads.boxes import Array, Boxes, Size, to_centres
 from workloads.data.dataset import Dataset
 from workloads.detection.plan import size_to_fit
 from workloads.detection.tiling import plan_tiles
-from workloads.errors import WorkloadError
-from workloads.imagery.scene import open_scene, read_rgb, resized, write_rgb
+from workloads.imagery.scene import encoded, resized
+from workloads.outputs import mark, new_folder
 
 Picture = tuple[str, Array, Boxes]  # name, pixels, labels
 
@@ -25,7 +23,7 @@ def tiles_of(dataset: Dataset, tile_wh: Size, overlap_px: int | None = None) -> 
     """Every tile, empty ones too, with its labels clipped and moved."""
     for number, sample in enumerate(dataset.samples):
         objects = sample.boxes[~sample.flags(sample.crowd)]
-        with open_scene(sample.image) as scene:
+        with sample.open() as scene:
             for window in plan_tiles(scene.size_wh, tile_wh, overlap_px).windows:
                 seen = objects.clipped(window, LEAST_VISIBLE_SHARE)
                 name = f"{number:05d}_{sample.image.stem}__{window[0]}__{window[1]}"
@@ -34,29 +32,28 @@ def tiles_of(dataset: Dataset, tile_wh: Size, overlap_px: int | None = None) -> 
 
 def frames_of(dataset: Dataset, limit_wh: Size) -> Iterator[Picture]:
     for number, sample in enumerate(dataset.samples):
-        whole = read_rgb(sample.image)
+        with sample.open() as scene:
+            whole = scene.window((0, 0, *scene.size_wh))
         rgb = resized(whole, size_to_fit((whole.shape[1], whole.shape[0]), limit_wh))
         boxes = sample.boxes[~sample.flags(sample.crowd)].clipped((0, 0, *whole.shape[1::-1]))
         scale_xy = np.divide(rgb.shape[1::-1], whole.shape[1::-1])
         yield f"{number:05d}_{sample.image.stem}", rgb, boxes.moved(scale_xy=scale_xy)
 
 
-def write_dataset(folder: Path, pictures: Iterable[Picture], class_names: Sequence[str]) -> None:
-    """Write a new folder, which appears only once it is complete."""
-    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
-        raise WorkloadError(f"{folder}: already exists and is not empty; choose a new folder")
-    scratch = folder.absolute().with_name(f".{os.getpid()}.{folder.name}")
-    try:
-        (scratch / "labels").mkdir(parents=True)
+def write_dataset(
+    folder: Path, pictures: Iterable[Picture], class_names: Sequence[str], gsd_m: float | None = None
+) -> None:
+    """Write a new folder, which is filled only once it is complete."""
+    with new_folder(folder) as scratch:
+        for part in ("images", "labels"):
+            (scratch / part).mkdir()
         for name, rgb, boxes in pictures:
-            write_rgb(scratch / "images" / f"{name}.png", rgb)
+            (scratch / "images" / f"{name}.png").write_bytes(encoded(rgb, ".png"))
             shares = to_centres(boxes.xyxy) / np.tile(rgb.shape[1::-1], 2)
             lines = (
                 f"{index} {x:.8f} {y:.8f} {width:.8f} {height:.8f}\n"
                 for index, (x, y, width, height) in zip(boxes.classes, shares, strict=True)
             )
             (scratch / "labels" / f"{name}.txt").write_text("".join(lines))
-        (scratch / "data.yaml").write_text(yaml.safe_dump({"names": list(class_names)}))
-        scratch.replace(folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        settings = {"names": list(class_names)} | ({"gsd_m": gsd_m} if gsd_m else {})
+        (scratch / "data.yaml").write_text(f"# {mark('data set')}\n{yaml.safe_dump(settings)}")

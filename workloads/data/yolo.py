@@ -58,6 +58,8 @@ def read_listed(settings_path: Path, split_names: Sequence[str]) -> Dataset | No
 
 def read(path: Path, images: Sequence[Path], settings_path: Path | None = None) -> Dataset:
     names, has_keypoints = _class_names(path, settings_path)
+    stated = settings_path or settings_in(path)
+    gsd_m = _settings(stated).get("gsd_m") if stated else None
     labels = {
         (folder, label.stem): label
         for folder in {image.parent for image in images}
@@ -68,7 +70,7 @@ def read(path: Path, images: Sequence[Path], settings_path: Path | None = None) 
         size_wh = image_size(image)
         label = labels.get((image.parent, image.stem))  # no file means no objects, by YOLO's convention
         boxes = read_boxes(label, size_wh, len(names), has_keypoints) if label else Boxes.of()
-        samples.append(Sample(image, size_wh, boxes))
+        samples.append(Sample(image, size_wh, boxes, gsd_m=gsd_m))
     if not names:
         count = max((int(sample.boxes.classes.max(initial=0)) for sample in samples), default=0) + 1
         names = tuple(map(str, range(count)))

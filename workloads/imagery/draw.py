@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from workloads.boxes import Array, Boxes, outlines
-from workloads.imagery.scene import Scene
+from workloads.imagery.scene import Scene, encoded
+from workloads.outputs import mark
 
 MAX_DRAWN_SIDE_PX = 8192
 _COLOURS = ((255, 214, 0), (0, 229, 255), (255, 64, 129), (118, 255, 3), (255, 145, 0), (213, 128, 255))
@@ -30,6 +31,11 @@ def draw(scene: Scene, boxes: Boxes, names: Sequence[str], max_side_px: int = MA
     return picture
 
 
+def drawing(scene: Scene, boxes: Boxes, names: Sequence[str], suffix: str) -> bytes:
+    """A picture file. Its mark follows the pixels, where viewers ignore it and an editor drops it."""
+    return encoded(draw(scene, boxes, names), suffix) + mark("drawing").encode()
+
+
 def _shrunk(strip: Array, step: int) -> Array:
     size = (math.ceil(strip.shape[1] / step), math.ceil(strip.shape[0] / step))
-    return cv2.resize(strip, size, interpolation=cv2.INTER_AREA)
+    return cv2.resize(strip.take([0, 1, 2], 2, mode="clip"), size, interpolation=cv2.INTER_AREA)

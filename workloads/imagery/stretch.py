@@ -1,64 +1,93 @@
-"""From any bands and bit depth to 8-bit RGB, by one linear stretch for the whole scene."""
+"""From any bit depth to 8 bits, by one linear stretch for the whole scene that leaves its fill out."""
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from workloads.boxes import Array
 from workloads.errors import WorkloadError
 
+Pixels = tuple[Array, Array | None]  # rows × columns × bands, and which of them hold data (None: all)
+Limits = tuple[float, float]  # the values shown as black and as white
+
 # Narrow tails: the usual 2% would saturate exactly the small bright objects being sought.
 PERCENTILES = (0.1, 99.9)
-_SAMPLED_PIXELS = 4_000_000
-
-
-def choose_bands(count: int, bands: Sequence[int] | None, name: str) -> tuple[int, ...]:
-    chosen = tuple(bands or ((1, 2, 3) if count >= 3 else (1,)))
-    if len(chosen) not in (1, 3) or not all(1 <= band <= count for band in chosen):
-        raise WorkloadError(f"{name}: choose one or three of its bands 1 to {count}, not {list(chosen)}")
-    return chosen * (3 // len(chosen))
-
-
-def sampling_step(width: int, height: int) -> int:
-    return math.ceil(math.sqrt(width * height / _SAMPLED_PIXELS))
+_HIGH_FILLS = (9999, 32767, 65535, 99999, 2**31 - 1, 2**32 - 1)
 
 
 @dataclass(frozen=True)
 class Stretch:
-    limits: tuple[float, float] | None  # the values shown as black and white; None leaves 8 bits alone
-    nodata: float | None = None
+    limits: Limits | None = None  # None leaves 8 bits alone
+    fill: float | None = None  # a border's value that the file does not mark as fill
+
+    def __post_init__(self) -> None:
+        if self.limits and not -math.inf < self.limits[0] < self.limits[1] < math.inf:
+            raise WorkloadError(f"a stretch runs from a lower value to a higher one, not {list(self.limits)}")
 
     @classmethod
-    def over(cls, dtype: np.dtype[Any], sample: Callable[[], Array], nodata: float | None = None) -> Self:
-        if dtype == np.uint8:
-            return cls(None)
-        values = sample()
-        values = values[np.isfinite(values) & (values != nodata)].astype(np.float64)
+    def over(cls, sample: Array, valid: Array | None) -> Self:
+        """From a regular grid of the scene's pixels."""
+        valid = np.isfinite(sample) if valid is None else np.isfinite(sample) & valid
+        if valid.any() and (limits := _limits_of_bytes(sample[valid])):
+            return cls(limits)
+        fill = _border_fill(sample, valid)
+        values = sample[valid if fill is None else valid & (sample != fill).any(2, keepdims=True)].astype(np.float64)
         if not values.size:
-            return cls((0.0, 1.0), nodata)
+            return cls((0.0, 1.0))
+        if limits := _limits_of_bytes(values):
+            return cls(limits, fill)
         low, high = np.percentile(values, PERCENTILES)
         if high <= low:  # an almost empty sky
             low, high = values.min(), values.max()
-        return cls((float(low), float(high if high > low else low + 1)), nodata)
+        return cls((float(low), float(high if high > low else low + max(1, abs(low)))), fill)
 
-    def apply(self, pixels: Array) -> Array:
+    def apply(self, values: Array, valid: Array | None = None) -> Array:
+        """Fill becomes black."""
         if self.limits is None:
-            return pixels
-        low, high = self.limits
-        result = np.empty(pixels.shape, np.uint8)
-        for top in range(0, len(pixels), 256):  # in strips, so that no floating-point copy is scene-sized
-            strip = pixels[top : top + 256]
-            scaled = (strip.astype(np.float32) - low) * (255 / (high - low)) + 0.5
-            result[top : top + 256] = np.where(np.isnan(scaled) | (strip == self.nodata), 0, scaled).clip(0, 255)
-        return result
+            return np.ascontiguousarray(values if valid is None else values * valid)
+        (low, high), result = self.limits, np.empty(values.shape, np.uint8)
+        for top in range(0, len(values), 64):  # in strips, so that no floating-point copy is scene-sized
+            strip = values[top : top + 64]
+            levels = np.fmin(np.fmax(strip, low, dtype=np.float64), high)  # NaN becomes `low`
+            levels -= low
+            levels *= 255 / (high - low)
+            if self.fill is not None and self.fill > low:
+                levels[(strip == self.fill).all(2)] = 0
+            result[top : top + 64] = np.rint(levels, out=levels)
+        return result if valid is None else result * valid
 
-    def describe(self, bands: Sequence[int], count: int) -> str:
-        parts = []
-        if count > 1 and (count != 3 or tuple(bands) != (1, 2, 3)):
-            parts.append(f"bands {', '.join(map(str, bands))} of {count} as red, green, blue")
-        if self.limits:
-            parts.append(f"values {self.limits[0]:g} to {self.limits[1]:g} stretched to 8 bits")
-        return "; ".join(parts)
+    def __str__(self) -> str:
+        fill = "" if self.fill is None else f", without the border of {self.fill:g}"
+        return f"values {self.limits[0]:g} to {self.limits[1]:g} stretched to 8 bits{fill}" if self.limits else ""
+
+
+def _limits_of_bytes(values: Array) -> Limits | None:
+    """An 8-bit picture stored in a wider type, as it is or over the type's whole range, is still that picture."""
+    low, high = float(values.min()), float(values.max())
+    top = 1 if high <= 1 else 255 if high <= 255 else 65535
+    if low < 0 or not top / 8 < high <= top:
+        return None
+    for some in (values[:: len(values) // 100 + 1], values):
+        levels = some.astype(np.float32) * np.float32(255 / top)
+        if np.abs(levels - levels.round()).max() > 1e-3:
+            return None
+    return 0.0, float(top)
+
+
+def _border_fill(sample: Array, valid: Array) -> float | None:
+    """A usual fill value that holds a corner in every band and lies beyond all the other values."""
+    for y, x in ((0, 0), (0, -1), (-1, 0), (-1, -1)):
+        fill = float(sample[y, x, 0])
+        is_usual = fill <= 0 or fill in _HIGH_FILLS or fill > 1e30
+        if not (is_usual and valid[y, x].all() and (sample[y, x] == fill).all()):
+            continue
+        rest = sample[valid & (sample != fill).any(2, keepdims=True)]
+        if not rest.size or (low := float(rest.min())) == (high := float(rest.max())):
+            continue
+        if fill == 0 and low >= 0 and rest.size > sample.size / 4:  # with less, zero is the sky around an object
+            return fill
+        if fill != 0 and max(low - fill, fill - high) > (high - low) / 10:  # saturation would leave no such gap
+            return fill
+    return None

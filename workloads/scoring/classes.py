@@ -1,38 +1,59 @@
 """Lining up a model's classes with a data set's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from workloads.boxes import Boxes
-from workloads.data.dataset import Dataset, match_names
+from workloads.boxes import Array, Boxes
+from workloads.data.dataset import Dataset, class_key, is_numbered, match_names, some
 from workloads.errors import WorkloadError
 
 
 def to_dataset_classes(
-    detections: Sequence[Boxes], names: Sequence[str], dataset: Dataset, source: str
+    detections: Sequence[Boxes],
+    names: Sequence[str],
+    dataset: Dataset,
+    source: str,
+    rename: Mapping[str, str] | None = None,
 ) -> tuple[list[Boxes], list[str]]:
     """Detections numbered as the data set numbers its classes, and notes on what did not line up."""
     lookup, notes = match_names(names, dataset.class_names), []
-    numbered, unnamed = (all(name.isdigit() for name in side) for side in (names, dataset.class_names))
-    if numbered != unnamed:
-        lookup = np.array([int(name) for name in names] if numbered else range(len(names)), np.int64)
-        lookup[lookup >= len(dataset.class_names)] = -1
-        notes.append(f"{source if numbered else dataset.name} has no class names, so classes were matched by number.")
+    if rename:
+        _rename(lookup, names, dataset, source, rename)
+    elif is_numbered(names) != is_numbered(dataset.class_names):
+        lookup = _by_number(names, dataset)
+        unnamed = source if is_numbered(names) else dataset.name
+        notes += [f"{unnamed} has no class names, so classes were matched by number."] * bool(names)
     if len(names) and (lookup < 0).all():
         raise WorkloadError(
-            f"{source}: none of its classes ({_listed(names)}) is in {dataset.path} ({_listed(dataset.class_names)}); "
+            f"{source}: none of its classes ({some(names)}) is in {dataset.path} ({some(dataset.class_names)}); "
             "pair them with --rename MODEL_CLASS=DATA_CLASS"
         )
     if unknown := [name for name, index in zip(names, lookup, strict=True) if index < 0]:
-        notes.append(f"Not in the data set, so not scored: {_listed(unknown)}.")
+        notes.append(f"Not in the data set, so not scored: {some(unknown)}.")
     labelled = np.unique(np.concatenate([sample.boxes.classes for sample in dataset.samples]))
     if unfound := [dataset.class_names[index] for index in np.setdiff1d(labelled, lookup)]:
-        notes.append(f"Labelled, but unknown to {source}, so scored 0: {_listed(unfound)}.")
+        notes.append(f"Labelled, but unknown to {source}, so scored 0: {some(unfound)}.")
     renumbered = [replace(boxes, classes=lookup[boxes.classes]) for boxes in detections]
     return [boxes[boxes.classes >= 0] for boxes in renumbered], notes
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+def _rename(lookup: Array, names: Sequence[str], dataset: Dataset, source: str, rename: Mapping[str, str]) -> None:
+    for (old, new), index in zip(rename.items(), match_names(list(rename.values()), dataset.class_names), strict=True):
+        own = [class_key(name) == class_key(old) for name in names]
+        if names and not any(own):
+            raise WorkloadError(f"{source}: has no class {old!r} to rename; it has {some(names)}")
+        if index < 0:
+            raise WorkloadError(
+                f"{dataset.path}: has no class {new!r} to score {old!r} as; it has {some(dataset.class_names)}"
+            )
+        lookup[np.array(own, bool)] = index
+
+
+def _by_number(names: Sequence[str], dataset: Dataset) -> Array:
+    ids = dataset.category_ids
+    if ids and is_numbered(names) and len(names) == max(ids) + 1:  # one output for each COCO id, used or not
+        return match_names(names, [str(number) for number in ids])
+    numbers = np.arange(len(names))
+    return np.where(numbers < len(dataset.class_names), numbers, -1)

@@ -6,7 +6,6 @@ from workloads.data.dataset import Dataset, Sample
 from workloads.detection.pipeline import Detector, Found, in_parallel
 from workloads.detection.plan import Settings
 from workloads.errors import WorkloadError
-from workloads.imagery.scene import open_scene
 from workloads.progress import progress
 
 
@@ -25,12 +24,7 @@ def detect_all(
     require_images(dataset)
 
     def detect(sample: Sample) -> Found:
-        with open_scene(sample.image, bands) as scene:
-            if scene.size_wh != sample.size_wh:
-                raise WorkloadError(
-                    f"{sample.image}: is {scene.size_wh[0]}x{scene.size_wh[1]}, "
-                    f"but its labels are for {sample.size_wh[0]}x{sample.size_wh[1]}"
-                )
+        with sample.open(bands, detector.card.channels) as scene:
             found = detector.detect(scene, settings)
         bar.advance()
         return found

@@ -1,0 +1,156 @@
+"""Reading saved detections, and pairing them with a data set's images and classes by name wherever they give one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+from pydantic import FiniteFloat, TypeAdapter
+from typing_extensions import NotRequired, TypedDict  # noqa: UP035 - pydantic needs these before Python 3.12
+
+from workloads.boxes import Boxes
+from workloads.data.coco import Bbox, Catalogue, Id
+from workloads.data.dataset import Dataset, is_numbered, match_names, some
+from workloads.data.pairing import Index
+from workloads.errors import WorkloadError
+from workloads.files import read_json, validated
+
+_Ours = TypedDict(
+    "_Ours",
+    {
+        "image": str,
+        "class": str | int,
+        "class_number": NotRequired[int],
+        "score": FiniteFloat,
+        "box": tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat],
+    },
+)
+
+
+class _CocoResult(TypedDict):
+    image_id: Id
+    category_id: int
+    bbox: Bbox
+    score: FiniteFloat
+    file_name: NotRequired[str]
+    category_name: NotRequired[str]
+
+
+def read_detections(
+    path: Path, dataset: Dataset, first_class: int | None = None, is_renamed: bool = False
+) -> tuple[list[Boxes], tuple[str, ...]]:
+    """Each of the data set's images' detections, and the class names that their numbers refer to.
+
+    `first_class` is the number that the file gives to the data set's first class, where it has only numbers.
+    """
+    if not path.is_file():
+        raise WorkloadError(f"{path}: no such detections file")
+    content = read_json(path)
+    rows = content.get("detections", content.get("annotations")) if isinstance(content, dict) else content
+    if not isinstance(rows, list):
+        raise WorkloadError(f"{path}: expected what `detect --json` prints, or a list of COCO results")
+    is_coco = bool(rows) and isinstance(rows[0], dict) and "image_id" in rows[0]
+    images, classes, boxes = _coco_columns(path, content, rows) if is_coco else _our_columns(path, rows)
+    scene_of, by_own_ids = _scenes(set(images), dataset, path)
+    used = sorted(set(classes), key=lambda pair: (pair[0] is None, pair[0] or 0, pair[1] or ""))
+    labels = _class_labels(used, dataset, path, 0 if first_class is None and not is_coco else first_class,
+                           by_own_ids, is_renamed)  # fmt: skip
+    names = dataset.class_names if set(labels) <= set(dataset.class_names) else tuple(dict.fromkeys(labels))
+    number_of = {pair: names.index(label) for pair, label in zip(used, labels, strict=True)}
+    boxes = Boxes(boxes.xyxy, np.array([number_of[pair] for pair in classes], np.int64), boxes.scores)
+    scenes = np.array([scene_of[image] for image in images], int)
+    ends = np.bincount(scenes, minlength=len(dataset.samples)).cumsum()
+    return [boxes[members] for members in np.split(np.argsort(scenes, kind="stable"), ends[:-1])], names
+
+
+Image = tuple[int | str | None, str | None]  # id and file name, as far as they are given
+Class = tuple[int | None, str | None]  # number and name
+
+
+def _coco_columns(path: Path, content: Any, rows: list[Any]) -> tuple[list[Image], list[Class], Boxes]:
+    results = validated(TypeAdapter(list[_CocoResult]), rows, path)
+    listed = {"images": [], "categories": []} | (content if isinstance(content, dict) else {})
+    catalogue = validated(TypeAdapter(Catalogue), listed, path)
+    files = {image["id"]: image["file_name"] for image in catalogue["images"]}
+    names = {category["id"]: category["name"] for category in catalogue["categories"]}
+    xywh = np.array([row["bbox"] for row in results])
+    return (
+        [(row["image_id"], row.get("file_name") or files.get(row["image_id"])) for row in results],
+        [(row["category_id"], row.get("category_name") or names.get(row["category_id"])) for row in results],
+        Boxes.of(np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]), 0, [row["score"] for row in results]),
+    )
+
+
+def _our_columns(path: Path, rows: list[Any]) -> tuple[list[Image], list[Class], Boxes]:
+    ours = validated(TypeAdapter(list[_Ours]), rows, path)
+    boxes = Boxes.of([row["box"] for row in ours], 0, [row["score"] for row in ours])
+    if (inverted := np.flatnonzero((boxes.xyxy[:, 2:] < boxes.xyxy[:, :2]).any(1))).size:
+        raise WorkloadError(f"{path}: detection {inverted[0]}: a box is [x1, y1, x2, y2], with x1 ≤ x2 and y1 ≤ y2")
+    return [(None, row["image"]) for row in ours], [(row.get("class_number"), str(row["class"])) for row in ours], boxes
+
+
+def _scenes(images: set[Image], dataset: Dataset, path: Path) -> tuple[dict[Image, int], bool]:
+    """Each image's place in the set, and whether the file uses the ids of the set's own COCO file."""
+    own_ids = {sample.image_id: place for place, sample in enumerate(dataset.samples) if sample.image_id is not None}
+    if all(name is None and image_id in own_ids for image_id, name in images):
+        return {image: own_ids[image[0] or 0] for image in images}, True
+    index, by_stem = Index([sample.image for sample in dataset.samples]), defaultdict(list)
+    for place, sample in enumerate(dataset.samples):
+        by_stem[int(sample.image.stem) if sample.image.stem.isdecimal() else sample.image.stem].append(place)
+    found, taken = {}, dict[int, Image]()
+    for image in sorted(images, key=lambda image: (image[0] in own_ids, str(image))):
+        image_id, name = image
+        places = by_stem.get(image_id or 0, []) if name is None else []
+        places = places or index.places(str(name or image_id))
+        if len(places) != 1:
+            raise WorkloadError(
+                f"{path}: image {name or image_id!r} matches {len(places) or 'none'} of the images in {dataset.path}"
+            )
+        other = taken.setdefault(places[0], image)[1]
+        if name and other and PurePath(name) != PurePath(other):
+            raise WorkloadError(f"{path}: both {other!r} and {name!r} match {dataset.samples[places[0]].image}")
+        found[image] = places[0]
+    return found, all(own_ids.get(image[0] or 0) == place for image, place in found.items())
+
+
+def _class_labels(
+    used: Sequence[Class], dataset: Dataset, path: Path, first: int | None, by_own_ids: bool, is_renamed: bool
+) -> list[str]:
+    """For each class of the file, its own name if that can be matched, and otherwise the set's for its number."""
+    own, names = dataset.class_names, [name or str(number) for number, name in used]
+    is_nameless = all(name.isdecimal() for name in names) and (
+        is_numbered(own) or all(name is None for _, name in used) or (match_names(names, own) < 0).all()
+    )
+    if is_renamed or not used or not (is_nameless or is_numbered(own)):
+        return names
+    if not is_nameless and len(used) == len(own) == 1:
+        return list(own)
+    if not is_nameless and any(number is None for number, _ in used):
+        raise WorkloadError(
+            f"{path}: names its classes ({some(names)}), but {dataset.path} only numbers them; "
+            "pair them with --rename CLASS=NUMBER"
+        )
+    numbers = [int(name) if number is None else number for (number, _), name in zip(used, names, strict=True)]
+    if first is None and not is_nameless and dataset.category_ids is None and min(numbers) == 0:
+        first = 0
+    counted = {start: range(start, start + len(own)) for start in (0, 1)}
+    if first is not None:
+        fitting: list[Sequence[int]] = [range(first, first + len(own))]
+    else:
+        ids = [dataset.category_ids] if dataset.category_ids else []
+        options = ids if by_own_ids else [*ids, *counted.values()]
+        fitting = [option for option in options if set(numbers) <= set(option)]
+    readings = {
+        tuple(own[option.index(number)] if number in option else f"number {number}" for number in numbers)
+        for option in fitting
+    }
+    if len(readings) != 1:
+        cause = (
+            "could count from 0 or from 1" if readings else f"do not fit ({some(dataset.category_ids or counted[0])})"
+        )
+        raise WorkloadError(
+            f"{path}: its class numbers ({some(numbers)}) {cause} in {dataset.path}; "
+            f"say which number is {own[0]!r} with --first-class, or give each row a category_name"
+        )
+    return list(readings.pop())
