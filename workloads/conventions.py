@@ -160,7 +160,7 @@ def _excerpts(card: ModelCard, settings: Settings, data: Dataset, bands: Sequenc
         reach = np.multiply(tile_wh, (_REGION_TILES - 0.25) / (settings.scale * card.scale)).astype(int)
         region = _busy_region(sample, np.minimum(reach, sample.size_wh))
         shrinking = max(np.divide(sample.size_wh, tile_wh))
-        with open_scene(sample.image, bands, card.channels) as scene:
+        with open_scene(sample.image, bands) as scene:
             if scene.size_wh != sample.size_wh:
                 continue  # scoring refuses it by name
             shrunk = scene.window((0, 0, *scene.size_wh)) if shrinking <= _MOST_SHRINKING else None
