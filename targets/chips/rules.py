@@ -36,7 +36,7 @@ class Quantiser(Table):
 
     weights: Literal["channel", "tensor"] = "channel"  # what shares one scale
     scales: Literal["free", "power-of-two"] = "free"
-    zero_points: bool = False  # of activations; without them a range is symmetric about zero, as weights always are
+    zero_points: bool = True  # of activations; without them a range is symmetric about zero, as weights always are
 
     def __str__(self) -> str:
         return f"by {self.weights}, {self.scales} scales, {'zero points' if self.zero_points else 'symmetric'}"

@@ -1,55 +1,24 @@
-"""An ONNX graph read once into plain Python, ready to be traced at any size."""
+"""An ONNX file read once, ready to be traced at any size."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from targets.errors import TargetError
-from targets.graph.operators import KIND_OF, QUANTISED, SHAPE_INPUTS, VIEWS
+from targets.graph.decoding import mark_decoding, without_control_flow
+from targets.graph.nodes import Array, Network, Node, Scale, Shape, Value, plain_type
+from targets.graph.operators import ASSUMED_SELECTED, CONTROL_FLOW, KIND_OF, QUANTISED, SAME_TENSOR, SHAPE_INPUTS, VIEWS
+from targets.graph.spelling import live, respelt
 
-Shape = tuple[int, ...]
-_EXACT_TYPES = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
+__all__ = ["Array", "Network", "Node", "Shape", "Value", "is_quantised", "read_network", "with_activation"]
 
-
-class Value(NamedTuple):
-    shape: Shape
-    dtype: int = TensorProto.FLOAT
-    data: NDArray[Any] | None = None  # only where some shape depends on it
-
-
-@dataclass(frozen=True, eq=False)
-class Node:
-    name: str
-    op: str
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    attributes: dict[str, Any]
-    is_constant: bool  # does not depend on the pixels, so a compiler folds it away
-
-    def __str__(self) -> str:
-        return f"node {self.name!r} ({self.op})"
-
-
-@dataclass(frozen=True, eq=False)
-class Network:
-    name: str
-    opset: int
-    image: str
-    image_dims: Shape  # 0 where free
-    outputs: tuple[str, ...]
-    nodes: tuple[Node, ...] = field(repr=False)
-    given: dict[str, Value] = field(repr=False)  # weights, constants and any further inputs
-    variable: frozenset[str] = field(repr=False)  # tensors that depend on the inputs' values
-    needed: frozenset[str] = field(repr=False)  # tensors whose values decide a shape
-
-
-def plain_type(dtype: int) -> int:
-    """Every type that holds activations is one type here, since the precision is chosen later."""
-    return dtype if dtype in _EXACT_TYPES else TensorProto.FLOAT
+_DOMAINS = ("", "ai.onnx")
+_SMALL_ELEMENTS = 8
 
 
 def is_quantised(model: onnx.ModelProto) -> bool:
@@ -57,62 +26,136 @@ def is_quantised(model: onnx.ModelProto) -> bool:
 
 
 def read_network(name: str, model: onnx.ModelProto, weights: bool = False) -> Network:
-    """With `weights`, every constant's value is kept, as compiling needs."""
-    if model.functions:
-        from onnx import inliner
+    """The first input is the image, channels first. With `weights`, every constant's value is kept."""
+    reader = _Reader(model)
+    if model.functions or not reader.read():
+        from targets.graph.surgery import tidied
 
-        model = inliner.inline_local_functions(model)
-    graph = model.graph
-    stored = {tensor.name: tensor for tensor in graph.initializer}
-    image, *others = (value for value in graph.input if value.name not in stored)
+        reader = _Reader(tidied(name, model))
+        if not reader.read():
+            raise TargetError(f"{name}: {reader.stuck}, which nothing provides")
+    opset = next((entry.version for entry in model.opset_import if entry.domain in _DOMAINS), 17)
+    outputs = {value.name: tuple(dim or ASSUMED_SELECTED for dim in _dims(value)) for value in model.graph.output}
+    shapes = {key: tuple(tensor.dims) for key, tensor in reader.stored.items()}
+    nodes = live(respelt(reader.nodes, reader.small, opset), outputs)
+    variable = reader.variable.union(*(node.outputs for node in nodes if not node.is_constant)) - reader.scalars
+    mark_decoding(nodes, variable, shapes)
+    if (simpler := without_control_flow(nodes, variable, outputs)) is not nodes:
+        nodes = live(simpler, outputs)
+    needed = {key for node in nodes for key in node.inputs if key and key not in variable} if weights else set()
+    for node in reversed(nodes):
+        if not (node.op in KIND_OF or node.op in VIEWS or (node.is_constant and "." not in node.op)):
+            raise TargetError(f"{name}: {node} has no cost model, and nothing is priced at zero")
+        if node.op in SHAPE_INPUTS:
+            needed.update(node.inputs[SHAPE_INPUTS[node.op]])
+        if node.is_constant and node.op not in ("Shape", "Size") and not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+    image, *others = reader.inputs
     given = {
         value.name: Value(tuple(dim or 1 for dim in _dims(value)), plain_type(value.type.tensor_type.elem_type))
         for value in others
     }
-    variable, nodes = {image.name, *given}, []
-    for index, proto in enumerate(graph.node):
-        attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in proto.attribute}
-        if proto.op_type == "Constant":
-            (content,) = attributes.values()
-            stored[proto.output[0]] = (
-                content if isinstance(content, TensorProto) else numpy_helper.from_array(np.array(content))
-            )
-            continue
-        op, kept = QUANTISED.get(proto.op_type, (proto.op_type, slice(None)))
-        if op != proto.op_type:
-            attributes = {key: value for key, value in attributes.items() if key not in ("channels_last", "opset")}
-        inputs = tuple(proto.input)[kept]
-        is_constant = op in ("Shape", "Size") or variable.isdisjoint(inputs)
-        node = Node(proto.name or f"#{index}", op, inputs, tuple(proto.output), attributes, is_constant)
-        foreign = proto.domain not in ("", "ai.onnx") and op == proto.op_type and op not in (*VIEWS, "EfficientNMS_TRT")
-        if foreign or op in ("If", "Loop", "Scan") or not (is_constant or op in KIND_OF or op in VIEWS):
-            raise TargetError(f"{name}: {node} has no cost model, and nothing is priced at zero")
-        if not is_constant:
-            variable.update(node.outputs[:1] if op in VIEWS else node.outputs)
-        nodes.append(node)
-    needed = {name for node in nodes for name in node.inputs if weights and name and name not in variable}
-    for node in reversed(nodes):
-        needed.update(node.inputs[SHAPE_INPUTS.get(node.op, slice(0))])
-        if node.is_constant and node.op not in ("Shape", "Size") and not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-    for key, tensor in stored.items():
-        readable = key in needed and tensor.data_location != TensorProto.EXTERNAL
-        given[key] = Value(
-            tuple(tensor.dims),
-            plain_type(tensor.data_type),
-            numpy_helper.to_array(tensor) if readable else None,
-        )
-    return Network(
-        name,
-        next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 17),
-        image.name,
-        _dims(image),
-        tuple(output.name for output in graph.output),
-        tuple(nodes),
-        given,
-        frozenset(variable),
-        frozenset(needed),
-    )
+    for key, tensor in reader.stored.items():
+        given[key] = Value(shapes[key], plain_type(tensor.data_type), _data(tensor) if key in needed else None)
+    parts = (tuple(outputs), tuple(nodes), given, frozenset(variable), frozenset(needed), reader.scales)
+    return Network(name, opset, image.name, _dims(image), *parts)
+
+
+@lru_cache(maxsize=256)
+def with_activation(network: Network, op: str) -> Network:
+    """The network as if trained with `op` in place of every SiLU, Mish and hard swish."""
+    swapped = ("Swish", "Mish", "HardSwish")
+    return replace(network, nodes=tuple(replace(node, op=op) if node.op in swapped else node for node in network.nodes))
+
+
+class _Reader:
+    """Takes the nodes out of their protobuf. One that only renames a tensor, as Q and DQ do, is dropped."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.graph, self.stuck = model.graph, ""
+        self.stored = {tensor.name: tensor for tensor in self.graph.initializer}
+        self.inputs = [value for value in self.graph.input if value.name not in self.stored]
+        self.variable = {value.name for value in self.inputs}
+        self.outputs = {value.name for value in self.graph.output}
+        self.scalars: set[str] = set()  # a dynamic quantiser's scale and zero point
+        self.nodes: list[Node] = []
+        self.scales: dict[str, Scale] = {}
+        self.names = {key: key for key in ("", *self.stored, *self.variable)}  # → the tensor that it is
+        self.made_by: dict[str, str] = {}
+
+    def read(self) -> bool:
+        """False at the first node that reads what has not been made yet."""
+        for index, proto in enumerate(self.graph.node):
+            op, outputs, inputs = proto.op_type, tuple(proto.output), proto.input[:]
+            attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in proto.attribute}
+            self.names.update(zip(outputs, outputs, strict=True))
+            if op == "Constant":
+                (value,) = attributes.values()
+                is_tensor = isinstance(value, TensorProto)
+                self.stored[outputs[0]] = value if is_tensor else numpy_helper.from_array(_plain(value))
+                continue
+            if op in QUANTISED:
+                op, kept = QUANTISED[op]
+                inputs = inputs[kept]
+                attributes = {key: value for key, value in attributes.items() if key not in ("channels_last", "opset")}
+            elif proto.domain not in _DOMAINS and op not in (*SAME_TENSOR, "EfficientNMS_TRT", "Gelu"):
+                op = f"{proto.domain}.{op}"
+            elif op in CONTROL_FLOW:
+                inner = list(_inner_nodes(proto))
+                inputs += sorted({key for node in inner for key in node.input} & self.names.keys() - {*outputs})
+                attributes = {"learned": any(KIND_OF.get(node.op_type) in ("conv", "matmul") for node in inner)}
+            try:
+                reads = tuple(map(self.names.__getitem__, inputs))
+            except KeyError as missing:
+                self.stuck = f"node {proto.name!r} ({op}) reads {missing}"
+                return False
+            is_constant = op in ("Shape", "Size") or (self.variable.isdisjoint(reads) and op not in CONTROL_FLOW)
+            self.add(Node(proto.name or f"#{index}", op, reads, outputs, attributes, is_constant))
+        return True
+
+    def add(self, node: Node) -> None:
+        if not node.is_constant and node.op in SAME_TENSOR:
+            self.scalars.update(node.outputs[1:])
+            if node.op == "QuantizeLinear" and (scale := self.scale_of(node)):
+                # Quantisers drop a ReLU whose work the rounding does. It returns, since the rounding may not.
+                if scale.zero == -128 and self.made_by.get(node.inputs[0]) in ("Conv", "ConvTranspose", "Gemm", "Add"):
+                    six = math.isclose(scale.range[1], 6, rel_tol=1e-3)
+                    node.op, node.attributes = ("Clip", {"min": 0.0, "max": 6.0}) if six else ("Relu", {})
+                    node.inputs = node.inputs[:1]
+                self.scales.setdefault(node.inputs[0] if node.op in SAME_TENSOR else node.outputs[0], scale)
+            if node.op in SAME_TENSOR and len(node.outputs) == 1 and node.outputs[0] not in self.outputs:
+                self.names[node.outputs[0]] = node.inputs[0]
+                return
+        if not node.is_constant:
+            self.variable.update(node.outputs[:1] if node.op in SAME_TENSOR else node.outputs)
+            self.made_by[node.outputs[0]] = node.op
+        self.nodes.append(node)
+
+    def scale_of(self, node: Node) -> Scale | None:
+        step, zero = (*map(self.small, node.inputs[1:]), np.zeros((), np.uint8), None)[:2]
+        if step is None or zero is None or step.size != 1 or zero.dtype not in (np.int8, np.uint8):
+            return None
+        return Scale(float(step.item()), int(zero.item()) - 128 * (zero.dtype == np.uint8))
+
+    def small(self, name: str) -> Array | None:
+        tensor = self.stored.get(name)
+        return _data(tensor) if tensor is not None and math.prod(tensor.dims) <= _SMALL_ELEMENTS else None
+
+
+def _plain(value: object) -> Array:
+    array = np.array(value)
+    return array.astype(np.float32) if array.dtype == float else array
+
+
+def _data(tensor: TensorProto) -> Array | None:
+    return None if tensor.data_location == TensorProto.EXTERNAL else numpy_helper.to_array(tensor)
+
+
+def _inner_nodes(proto: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+    for attribute in proto.attribute:
+        for node in attribute.g.node:
+            yield node
+            yield from _inner_nodes(node)
 
 
 def _dims(value: onnx.ValueInfoProto) -> Shape:

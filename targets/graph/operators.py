@@ -4,8 +4,13 @@ from typing import Literal
 
 Kind = Literal["conv", "matmul", "pool", "pointwise", "resize", "copy", "shuffle", "reduce", "select"]
 
-# A view renames a buffer. Q/DQ pairs only mark scales: the precision is the caller's choice.
-VIEWS = frozenset("Identity Dropout Reshape Flatten Squeeze Unsqueeze QuantizeLinear DequantizeLinear".split())
+# A view renames a buffer. Q/DQ pairs only mark scales: the precision is the plan's choice.
+SAME_TENSOR = frozenset("Identity Dropout QuantizeLinear DequantizeLinear".split())
+VIEWS = SAME_TENSOR | {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}
+CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
+OF_UNKNOWN_LENGTH = frozenset({"Compress", "NonMaxSuppression", "NonZero"})
+SELECTION = "PostProcessing"  # no ONNX operator: it stands for control flow behind the network, and all that follows
+ASSUMED_SELECTED = 300  # the length of a dimension that depends on the picture, as after NMS
 
 _CHEAP = """
     Abs Add And BatchNormalization BitShift Cast CastLike Ceil Clip Div Equal Floor Greater GreaterOrEqual
@@ -20,6 +25,7 @@ _TRANSCENDENTAL_OPS = 6  # a short polynomial and a division
 
 # Vector operations per element.
 POINTWISE = dict.fromkeys(_CHEAP.split(), 1) | dict.fromkeys(_TRANSCENDENTAL.split(), _TRANSCENDENTAL_OPS)
+POINTWISE["Swish"] += 1  # a sigmoid and a product
 REDUCE = (
     dict.fromkeys(
         "ArgMax ArgMin CumSum Hardmax ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin "
@@ -44,9 +50,23 @@ _KINDS: dict[Kind, str] = {
     "shuffle": """Compress DepthToSpace Gather GatherElements GatherND GridSample OneHot RoiAlign ScatterElements
         ScatterND SpaceToDepth Transpose Trilu""",
     "reduce": " ".join(REDUCE),
-    "select": "EfficientNMS_TRT NonMaxSuppression NonZero TopK",
+    "select": f"EfficientNMS_TRT NonMaxSuppression NonZero TopK {SELECTION}",
 }
 KIND_OF: dict[str, Kind] = {name: kind for kind, names in _KINDS.items() for name in names.split()}
+
+# An operator also runs on a unit that has all the ones that spell it out.
+PARTS = {
+    "Swish": {"Sigmoid", "Mul"},
+    "HardSwish": {"HardSigmoid", "Mul"},
+    "Mish": {"Softplus", "Tanh", "Mul"},
+    "Gelu": {"Div", "Erf", "Add", "Mul"},
+    "LayerNormalization": {"ReduceMean", "Sub", "Pow", "Add", "Sqrt", "Div", "Mul"},
+    "GlobalAveragePool": {"AveragePool"},
+    "GlobalMaxPool": {"MaxPool"},
+    "Relu": {"Clip"},
+    "Split": {"Slice"},
+    "Upsample": {"Resize"},
+}
 
 # Quantised operators, as the float operator and the inputs that it keeps.
 QUANTISED = {

@@ -1,27 +1,29 @@
 """Every tensor's shape at one input size.
 
 ONNX's own inference stops at shapes that the graph computes, so nodes are taken one at a time, and that
-arithmetic is carried out. The commonest operators are done here directly, which is twenty times faster.
+arithmetic is carried out.
 """
 
-import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from targets.errors import TargetError
-from targets.graph.network import Network, Node, Shape, Value, plain_type
-from targets.graph.operators import POINTWISE
+from targets.graph.nodes import Array, Network, Node, Shape, Value, plain_type
+from targets.graph.operators import ASSUMED_SELECTED, OF_UNKNOWN_LENGTH
+from targets.graph.shape_rules import RULES, broadcast, slices_of
 
-ASSUMED_SELECTED = 300  # the length of a dimension that depends on the picture, as after NMS
 
-_KEEPS_TYPE = POINTWISE.keys() - {
-    *"Cast CastLike Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Where".split()
-}
-_ONE_SHAPE = ("BatchNormalization", "Identity", "QuantizeLinear", "DequantizeLinear")
+def _dequantised(given: dict[str, Any], small: Array, step: Array, zero: Array | None = None) -> Array:
+    along = [-1 if axis == given.get("axis", 1) % small.ndim else 1 for axis in range(small.ndim)]
+    result: Array = (small.astype(np.float32) - (0 if zero is None else zero.reshape(along))) * step.reshape(along)
+    return result.astype(np.float32)
+
+
 _FOLDS: dict[str, Callable[..., Any]] = {
     "Add": lambda _, a, b: a + b,
     "Sub": lambda _, a, b: a - b,
@@ -32,8 +34,9 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "ConstantOfShape": lambda given, shape: np.full(
         shape, numpy_helper.to_array(given["value"])[0] if given else np.float32(0)
     ),
+    "DequantizeLinear": _dequantised,
     "Equal": lambda _, a, b: a == b,
-    "Expand": lambda _, a, shape: np.broadcast_to(a, np.broadcast_shapes(a.shape, tuple(shape))),
+    "Expand": lambda _, a, shape: np.broadcast_to(a, broadcast(a.shape, tuple(shape.tolist()))),
     "Range": lambda _, start, stop, step: np.arange(start, stop, step, dtype=start.dtype),
     "Reshape": lambda given, a, shape: a.reshape(
         [size or (0 if given.get("allowzero") else a.shape[axis]) for axis, size in enumerate(shape)]
@@ -41,6 +44,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Transpose": lambda given, a: a.transpose(given.get("perm")),
     "Gather": lambda given, a, index: np.take(a, index, given.get("axis", 0)),
     "Identity": lambda _, a: a,
+    "Squeeze": lambda given, a, axes=(): a.squeeze(tuple(given.get("axes", axes)) or None),
     "Unsqueeze": lambda given, a, axes=None: np.expand_dims(a, tuple(given.get("axes", axes))),
     "Where": lambda _, test, a, b: np.where(test, a, b),
 }
@@ -51,15 +55,12 @@ def trace(network: Network, image_shape: Shape) -> dict[str, Value]:
     for node in network.nodes:
         try:
             inputs = [values[name] if name else None for name in node.inputs]
-            known = [value for value in inputs if value is not None]
-            if (
-                node.is_constant
-                and not network.needed.isdisjoint(node.outputs)
-                and (folded := _fold(node, inputs, network.opset))
-            ):
-                outputs = folded
-            else:
-                outputs = _direct(node, known) or _inferred(node, inputs, network.opset)
+            folds = node.is_constant and not network.needed.isdisjoint(node.outputs)
+            outputs = (
+                (folds and _fold(node, inputs, network.opset))
+                or (node.op in RULES and RULES[node.op](node, *inputs))
+                or _inferred(node, inputs, network.opset)
+            )
             values.update(zip(node.outputs, outputs, strict=False))
         except (
             ArithmeticError,
@@ -86,58 +87,20 @@ def _fold(node: Node, inputs: Sequence[Value | None], opset: int) -> list[Value]
         return None
     elif node.op in _FOLDS:
         results = [_FOLDS[node.op](node.attributes, *(value.data for value in inputs if value))]
-    elif node.op == "Slice" and len(inputs) > 2 and inputs[0] and len(inputs[0].shape) == 1:
-        data, start, stop, _, step = (*(value and value.data for value in inputs), None, None)[:5]
-        results = [
-            np.asarray(data)[slice(*(None if part is None else int(np.ravel(part)[0]) for part in (start, stop, step)))]
-        ]
+    elif node.op == "Slice" and inputs[0] and (slices := slices_of(node, *inputs)):
+        results = [np.asarray(inputs[0].data)[slices]]
     else:
         from onnx.reference import ReferenceEvaluator
 
         feeds: Any = {name: value.data for name, value in zip(node.inputs, inputs, strict=True) if value}
         results = list(ReferenceEvaluator(_proto(node), opsets={"": opset}).run(None, feeds))
     arrays = [np.asarray(result) for result in results]
-    return [Value(array.shape, plain_type(helper.np_dtype_to_tensor_dtype(array.dtype)), array) for array in arrays]
+    return [Value(array.shape, _type_of(array.dtype), array) for array in arrays]
 
 
-def _direct(node: Node, inputs: Sequence[Value]) -> list[Value] | None:
-    op, given = node.op, node.attributes
-    if op in _ONE_SHAPE:  # a dynamic quantiser also returns two scalars
-        dtype = inputs[0].dtype if op == "Identity" else TensorProto.FLOAT
-        return [Value(inputs[0].shape, dtype), Value(()), Value(())]
-    if op in _KEEPS_TYPE:
-        first = inputs[0]
-        same = all(value.shape == first.shape for value in inputs)
-        return [Value(first.shape if same else np.broadcast_shapes(*(value.shape for value in inputs)), first.dtype)]
-    if op == "Conv" and given.get("auto_pad", b"NOTSET") == b"NOTSET":
-        (batch, channels, *sides), (filters, depth, *taps) = inputs[0].shape, inputs[1].shape
-        rank = len(taps)
-        pads, strides, gaps = (
-            given.get("pads", [0] * 2 * rank),
-            given.get("strides", [1] * rank),
-            given.get("dilations", [1] * rank),
-        )
-        out = [
-            (sides[i] + pads[i] + pads[i + rank] - gaps[i] * (taps[i] - 1) - 1) // strides[i] + 1 for i in range(rank)
-        ]
-        if channels != depth * given.get("group", 1) or min(out) < 1:
-            raise ValueError(f"filters of {list(inputs[1].shape)} do not fit {list(inputs[0].shape)}")
-        return [Value((batch, filters, *out))]
-    if op == "Concat":
-        axis = given["axis"] % len(inputs[0].shape)
-        (rest, *unlike) = {(value.shape[:axis], value.shape[axis + 1 :]) for value in inputs}
-        if unlike:
-            raise ValueError(f"it cannot join {[list(value.shape) for value in inputs]}; try multiples of 32 px")
-        return [Value((*rest[0], sum(value.shape[axis] for value in inputs), *rest[1]), inputs[0].dtype)]
-    if op == "EfficientNMS_TRT":
-        rows = (inputs[0].shape[0], given.get("max_output_boxes", ASSUMED_SELECTED))
-        return [
-            Value((rows[0], 1), TensorProto.INT32),
-            Value((*rows, 4)),
-            Value(rows),
-            Value(rows, TensorProto.INT32),
-        ]
-    return None
+@cache
+def _type_of(dtype: np.dtype[Any]) -> int:
+    return plain_type(helper.np_dtype_to_tensor_dtype(dtype))
 
 
 def _inferred(node: Node, inputs: Sequence[Value | None], opset: int) -> list[Value]:
@@ -165,15 +128,13 @@ def _inferred(node: Node, inputs: Sequence[Value | None], opset: int) -> list[Va
             for axis, dim in enumerate(tensor.shape.dim)
         )
         outputs.append(Value(shape, plain_type(tensor.elem_type)))
-    if node.op == "Reshape" and math.prod(outputs[0].shape) != math.prod(first.shape):
-        raise ValueError(f"it reshapes {list(first.shape)} to {list(outputs[0].shape)}")
     return outputs
 
 
 def _assumed(node: Node, input_shape: Shape, axis: int) -> int:
     if node.op in ("Slice", "TopK", "Pad"):
         return input_shape[axis]  # an upper bound
-    if node.op in ("NonMaxSuppression", "NonZero", "Compress"):
+    if node.op in OF_UNKNOWN_LENGTH:
         return ASSUMED_SELECTED
     raise ValueError("its output's shape depends on the picture, or on a weight that is stored elsewhere")
 

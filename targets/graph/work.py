@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from targets.errors import TargetError
-from targets.graph.network import Node, Value
+from targets.graph.nodes import Node, Value
 from targets.graph.operators import KIND_OF, REDUCE
 
 

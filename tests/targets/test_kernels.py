@@ -40,7 +40,7 @@ def test_activations_and_residuals_fuse_and_lifetimes_set_the_peak():
     g = Graph()
     first = g.silu(g.conv("image", 3, 8))
     found = kernels(g.model(g("Add", first, g("Relu", g.conv(g.conv(first, 8, 2), 2, 8)))), (10, 10))
-    assert [kernel.operators for kernel in found.kernels] == ["Conv+Sigmoid+Mul", "Conv", "Conv+Relu+Add"]
+    assert [kernel.operators for kernel in found.kernels] == ["Conv+Swish", "Conv", "Conv+Relu+Add"]
     assert found.peak_live_elements == 100 * (8 + 2 + 8)
 
 
@@ -49,7 +49,7 @@ def test_an_unknown_operator_is_refused_by_name(op, domain):
     g = Graph()
     g.nodes.append(helper.make_node(op, [g.conv("image", 3, 8)], ["out"], "the-odd-one", domain=domain))
     with pytest.raises(TargetError, match=f"the-odd-one.*{op}"):
-        kernels(g.model("out"))
+        kernels(g.model(g.conv("out", 8, 8)))
 
 
 def test_quantised_graphs_do_the_same_work(tmp_path):
