@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from harness.studies.reporting import compare, report
     from harness.validation import validate
     from workloads.detection.plan import Settings
+    from workloads.imagery.camera import Camera
 
 __all__ = [
+    "Camera",
     "Settings",
     "calibrate",
     "compare",
@@ -28,6 +30,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Camera": "workloads.imagery.camera",
     "Settings": "workloads.detection.plan",
     "calibrate": "harness.calibration",
     "compare": "harness.studies.reporting",

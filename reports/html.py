@@ -35,7 +35,7 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {
-        "colour": lambda index: "currentColor" if index is None else COLOURS[index % len(COLOURS)],
+        "colour": lambda index: "var(--ink)" if index is None else COLOURS[index % len(COLOURS)],
         "kind": lambda block: type(block).__name__,
         "one_line": one_line,
     }

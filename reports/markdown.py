@@ -7,7 +7,7 @@ from reports.chart import Chart
 from reports.document import Block, Code, Fold, Heading, Items, Photo, Table, Text, one_line
 
 MOST_BYTES = 28_000
-_CUT = "The report goes on in `index.html`. Every candidate is in `results.csv`."
+_CUT = "The report goes on in index.html. Every candidate is in results.csv."
 
 
 def as_markdown(title: str, blocks: Sequence[Block]) -> tuple[str, dict[str, Chart | Photo]]:
@@ -56,7 +56,7 @@ def _written(block: Block, figure_name: str) -> str:
         case Photo(caption):
             return f"![{_escaped(caption)}]({figure_name})"
         case Fold(title):
-            return f"In `index.html`: {_escaped(title)}."
+            return f"In index.html: {_escaped(title)}."
     return ""
 
 

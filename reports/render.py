@@ -1,7 +1,7 @@
 """From results to a report: the order of its parts, its files, and its summary for a terminal."""
 
 import base64
-import math
+import textwrap
 from collections.abc import Callable, Iterator
 
 from reports.chart import Chart
@@ -101,7 +101,7 @@ def _decision(workload: Workload, chips: Chips, hand_out: bool) -> Iterator[Bloc
     yield from key_to([table], [requirement_table(best)])
     yield first
     yield from [PageBreak()] * hand_out
-    yield from (Fold(f"Plot: {chart.title}", [chart], in_markdown=True) for chart in others)
+    yield from others
     yield from mission(workload, best)
     yield Fold("How these figures were obtained", list(_notes(workload)), in_markdown=True)
     yield Fold(f"All {counted(count, 'candidate')}", list(_every_candidate(workload, chips)))
@@ -141,7 +141,7 @@ def summary(results: Results, closing: list[Block]) -> str:
         text = as_text([parts[index][1] for index in sorted([*kept, position])])
         if (
             not parts[position][0]
-            or sum(math.ceil(len(line) / _TERMINAL_COLUMNS) or 1 for line in text.split("\n")) <= TERMINAL_ROWS
+            or sum(len(textwrap.wrap(line, _TERMINAL_COLUMNS)) or 1 for line in text.split("\n")) <= TERMINAL_ROWS
         ):
             kept.append(position)
     return as_text([parts[index][1] for index in sorted(kept)])

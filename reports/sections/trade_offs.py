@@ -28,9 +28,9 @@ def trade_offs(workload: Workload, chips: Chips) -> list[Chart]:
     accuracy = [_plot(members, score, decision, chips, f" on {name}") for (name, _), members in scored.items()]
     resource = "average_power_w" if "average_power_w" in limits and "power_w" not in limits else "power_w"
     power = [_plot(candidates, resource, decision, chips)] if any(c.figure(resource) for c in candidates) else []
-    # With one model, accuracy hardly varies, and power is what tells the chips apart.
-    one_model = len({candidate.model for candidate in candidates}) == 1
-    return (power + accuracy if one_model else accuracy + power) or [_plot(candidates, None, decision, chips)]
+    # Power is what tells the chips apart, unless it has no limit and there are models to choose between.
+    power_first = resource in limits or len({candidate.model for candidate in candidates}) == 1
+    return (power + accuracy if power_first else accuracy + power) or [_plot(candidates, None, decision, chips)]
 
 
 def _plot(candidates: Sequence[Candidate], key: str | None, decision: Decision, chips: Chips, of: str = "") -> Chart:
