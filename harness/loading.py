@@ -10,6 +10,7 @@ from harness.inputs import Size, Source, stamp
 from targets.chips.spec import Precision
 from targets.graph.kernels import KernelList, kernels_of
 from targets.graph.network import Network, is_quantised, read_network
+from targets.graph.traced import Graph, graph_of
 from workloads.detection.plan import SCORING_CONFIDENCE
 from workloads.models.card import Conventions
 from workloads.models.head import keeping_scores_above
@@ -30,6 +31,10 @@ class Loaded(Model):
         }
         in_half = any(node.op_type == "Conv" and node.input[1] in halves for node in self.proto.graph.node)
         return "int8" if is_quantised(self.proto) else "fp16" if in_half else "fp32"
+
+    def graph(self, size_wh: Size | None = None, batch: int | None = None) -> Graph:
+        usual_batch = self.card.fixed_batch or 1
+        return graph_of(self.network, self.card.input_size(size_wh), usual_batch if batch is None else batch)
 
     def kernels(self, size_wh: Size | None = None, batch: int | None = None) -> KernelList:
         return kernels_of(

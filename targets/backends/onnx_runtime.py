@@ -14,9 +14,10 @@ import onnxruntime
 
 from targets.backends.runner import KernelTimes, Runner
 from targets.errors import TargetError
-from targets.graph.kernels import Array
+from targets.graph.network import Array
 
 CPU = "CPUExecutionProvider"
+AS_WRITTEN = "orbitbench.emulation"  # metadata: its Q/DQ pairs are to be run, not turned into integer kernels
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
 
 
@@ -72,6 +73,9 @@ def _session(name: str, model: onnx.ModelProto, threads: int, provider: str | No
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the other stages
+    if any(entry.key == AS_WRITTEN for entry in model.metadata_props):
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+        options.add_session_config_entry("session.disable_double_qdq_remover", "1")
     if profile:
         options.enable_profiling, options.profile_file_prefix = True, str(profile / "profile")
     try:

@@ -29,9 +29,9 @@ def read_network(name: str, model: onnx.ModelProto, weights: bool = False) -> Ne
     """The first input is the image, channels first. With `weights`, every constant's value is kept."""
     reader = _Reader(model)
     if model.functions or not reader.read():
-        from targets.graph.surgery import tidied
+        from targets.graph.surgery import Surgery
 
-        reader = _Reader(tidied(name, model))
+        reader = _Reader(Surgery(name, model).finished())
         if not reader.read():
             raise TargetError(f"{name}: {reader.stuck}, which nothing provides")
     opset = next((entry.version for entry in model.opset_import if entry.domain in _DOMAINS), 17)

@@ -16,6 +16,8 @@ Constants = Callable[[str], Array | None]  # the value of a small stored tensor
 Bound = dict[str, Any]  # a pattern's names → tensors, and its operators → their nodes
 Pattern = str | float | tuple[Any, ...]  # a name, a constant, or an operator and its operands
 
+RESHAPED = "#reshaped"  # marks a tensor that the file holds in another shape, under the name before it
+
 _GATE = ("Clip", ("Add", "x", 3.0), 0.0, 6.0)
 _ERF = ("Add", ("Erf", ("Div", "x", math.sqrt(2))), 1.0)
 _CENTRED = ("Sub", "x", ("ReduceMean", "x"))
@@ -74,7 +76,7 @@ class _Speller:
         if node.op == "ReduceMean" and sorted(self.axes(node)) in ([2, 3], [-2, -1]) and self.is_map(node.inputs[0]):
             if node.attributes.get("keepdims", 1):
                 return [replace(node, op="GlobalAveragePool", inputs=node.inputs[:1], attributes={})]
-            pooled = (f"{node.outputs[0]}.pooled",)
+            pooled = (node.outputs[0] + RESHAPED,)
             return [
                 Node(node.name, "GlobalAveragePool", node.inputs[:1], pooled, {}, False),
                 replace(node, op="Flatten", inputs=pooled, attributes={}),
@@ -111,7 +113,7 @@ class _Speller:
         if softmax.attributes["axis"] not in (-1, len(order) - 1):
             return [back]
         both = [there.attributes["perm"][axis] for axis in order]
-        moved = replace(there, outputs=(f"{there.outputs[0]}.turned",), attributes={"perm": both})
+        moved = replace(there, outputs=(there.outputs[0] + RESHAPED,), attributes={"perm": both})
         first = [moved] if both != sorted(both) else []
         attributes = {"axis": order.index(len(order) - 1), "flattens": False}
         source = moved.outputs if first else there.inputs

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from targets.errors import TargetError
 from targets.graph.nodes import Network, Node, Shape, Value
@@ -47,6 +47,7 @@ class Graph:
     values: dict[str, Value] = field(repr=False)
     operations: tuple[Operation, ...] = field(repr=False)
     buffer_of: dict[str, str] = field(repr=False)  # a view → the tensor that it renames
+    plans: dict[Any, Any] = field(default_factory=dict, repr=False)  # kept here, so that they go when it does
 
     def elements(self, name: str) -> int:
         return math.prod(self.values[name].shape)
@@ -90,6 +91,10 @@ class Graph:
 
 @lru_cache(maxsize=256)
 def graph_of(network: Network, size_wh: tuple[int, int], batch: int = 1) -> Graph:
+    return traced(network, size_wh, batch)
+
+
+def traced(network: Network, size_wh: tuple[int, int], batch: int = 1) -> Graph:
     """A network exported for one batch size is taken as if exported for `batch`."""
     if not 1 <= batch <= MAX_BATCH:
         raise TargetError(f"the batch must be 1 to {MAX_BATCH}, not {batch}")

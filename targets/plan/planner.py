@@ -1,6 +1,5 @@
 """Placement, fusion, order and precision, each decided once."""
 
-from functools import lru_cache
 from typing import get_args
 
 from onnx import TensorProto
@@ -18,10 +17,11 @@ from targets.plan.setting import Setting, setting_of
 
 def plan(graph: Graph, target: Engine | Arithmetic | Precision, head: Head = "decoded") -> Plan:
     """For a chip's unit, for whichever unit an arithmetic came from, or for no chip. A raw head has no decoding."""
-    return _plan(graph, target.setting if isinstance(target, Arithmetic) else setting_of(target), head)
+    key = (target.setting if isinstance(target, Arithmetic) else setting_of(target), head)
+    made: Plan = graph.plans.get(key) or graph.plans.setdefault(key, _plan(graph, *key))
+    return made
 
 
-@lru_cache(maxsize=1024)
 def _plan(graph: Graph, setting: Setting, head: Head) -> Plan:
     if head not in get_args(Head):
         raise TargetError(f"the head is {' or '.join(get_args(Head))}, not {head!r}")
