@@ -40,9 +40,9 @@ def at_precision(
 
 
 def planned(model: Loaded, precision: str | Arithmetic | Engine, settings: Settings) -> Plan:
-    """Scales go by tensor, so the plan for one tile serves every size."""
+    """As a scene runs it, with decoding left to FP32. Scales go by tensor, so one tile's plan serves every size."""
     target = choose(BYTES, precision, "precision", "scoring") if isinstance(precision, str) else precision
-    return plan(model.graph(settings.tile_wh), target)
+    return plan(model.graph(settings.tile_wh), target, "raw")
 
 
 def calibrated(model: Loaded, chosen: Plan, tiles: Iterable[Array]) -> Plan:

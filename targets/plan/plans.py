@@ -188,7 +188,10 @@ class Plan:
 
     @cached_property
     def arithmetic(self) -> Arithmetic:
-        rounding = sorted((k.nodes[-1].outputs, k.precision) for k in self.kernels if k.precision != "fp32")
+        """Of the network alone: a scene's boxes are decoded in FP32, once a threshold has picked them."""
+        rounding = sorted(
+            (k.nodes[-1].outputs, k.precision) for k in self.kernels if k.precision != "fp32" and not k.decoding
+        )
         described = repr((rounding, self.precision == "int8" and self.quantiser))
         return Arithmetic(
             f"{self.precision}-{hashlib.sha256(described.encode()).hexdigest()[:12]}", self.precision, self.setting

@@ -27,7 +27,7 @@ class Stored(NamedTuple):
 
 def stored_weights(plan: Plan, weighted: Graph) -> dict[tuple[str, int], Stored]:
     """By the layer's output and the position among its inputs. `weighted` is the plan's graph, read with weights."""
-    stored = {}
+    stored: dict[tuple[str, int], Stored] = {}
     for kernel in plan.kernels:
         if kernel.kind == "conv" and kernel.weights and not kernel.decoding:
             node = kernel.nodes[0]
