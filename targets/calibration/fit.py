@@ -1,172 +1,170 @@
-"""The most probable parameters: log-normal priors, and a robust loss on the logarithm of each timing.
+"""The most probable parameters for one structure: log-normal priors, and a robust loss on each timing's logarithm.
 
-Besides the chip's parameters, a fit has terms that belong to a source of timings and never enter a
-prediction: a scale for each source but the largest, and the cost of NMS where an engine may include it.
+Besides the chip's parameters, a fit has two kinds that belong to a source of timings and never enter a prediction:
+a scale for each source, and the cost of whatever it timed along with the network.
 """
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import get_args
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import OptimizeResult, least_squares
 
 from targets.calibration.observations import Observation
-from targets.chips.spec import Parameters
-from targets.cost.terms import COMPUTE, FIXED, MEMORY, NORM, POWERS, TERMS, busy_ms, weights_of
-from targets.graph.kernels import Array
+from targets.chips.rules import Precision
+from targets.chips.spec import Possibility
+from targets.cost.inference import price, work_of
+from targets.cost.parameters import PRECISION_FACTORS, priors_of
+from targets.cost.terms import Part, Term, busy_ms, terms_of
+from targets.graph.nodes import Array
 
 # Standard deviations, as natural logarithms.
-_EACH, _TOGETHER, _FIXED_TOGETHER, _PRECISION, _SOURCE, _NMS = 0.7, 1.0, 0.7, 0.3, 0.2, 1.0
+_EACH, _TOGETHER, _FIXED_TOGETHER, _PRECISION, _EXTRA, _SOURCE = 0.7, 1.0, 0.7, 0.25, 1.0, 0.15
 _FIRST_NOISE = 0.08
-_CALL, _NMS_CALL, _NMS_BOXES = len(TERMS), len(TERMS) + 1, len(TERMS) + 2
+_SHARED_MISS = 1.0  # the variance of a miss that all of one model's timings share, over that of each one's own
+_OF_KERNELS = get_args(Part)[:3]
 
 
 @dataclass(frozen=True)
 class Solution:
-    parameters: Parameters
-    source_scales: list[float]  # logarithms
-    plain_ms: Array  # every observation, as a user would be told it, plus NMS
-    as_sourced_ms: Array  # the same, on its source's scale
+    parameters: dict[str, float]
+    extras_ms: Array  # of each observation
+    scales: Array  # of each observation's source, as a logarithm
+    log_evidence: float  # how well this structure explains the timings, by Laplace's approximation
 
 
 class Problem:
-    def __init__(self, observations: Sequence[Observation], prior: Parameters, within_peaks: bool = False) -> None:
+    """The unknowns are logarithms of factors on the starting values: terms, precisions, extras, then sources."""
+
+    def __init__(self, observations: Sequence[Observation], start: Possibility, within_peaks: bool) -> None:
         """`within_peaks` keeps every efficiency under 1, where the peaks are known to be the timed chip's."""
-        self.observations, self._prior = observations, prior
-        self.measured_ms = np.array([found.timing.latency_ms for found in observations])
-        self._row = np.repeat(np.arange(len(observations)), [len(found.terms_ms) for found in observations])
-        self._terms = np.vstack([found.terms_ms * weights_of(prior, found.engine.precision) for found in observations])
-        self._elsewhere_ms = np.array([found.elsewhere_ms for found in observations])
-        # NMS is taken to start as ten launches and one more read of the scores.
-        self._per_call = np.array(
-            [
-                [
-                    prior.call_us / 1e3,
-                    *(
-                        (found.timing.head == "nms")
-                        * np.array(
-                            [
-                                10 * prior.launch_cycles / found.engine.clock_mhz / 1e3,
-                                sum(found.kernels.results.values())
-                                * found.engine.element_bytes
-                                / found.engine.dram_bytes_per_ms,
-                            ]
-                        )
-                    ),
-                ]
-                for found in observations
-            ]
-        )
-        self._precisions = [name for name, _ in Counter(found.engine.precision for found in observations).most_common()]
-        self._precision_of = np.array([self._precisions.index(found.engine.precision) for found in observations])
-        sources = [source for source, _ in Counter(found.timing.source for found in observations).most_common()]
-        self._in_source = np.array(
-            [[found.timing.source == source for source in sources[1:]] for found in observations], float
-        )
-        self._first_source = _NMS_BOXES + 1 + len(self._precisions)
-        # A unit that is slower than assumed tends to be so throughout, hence the shared variances.
-        spreads = [
-            *[_EACH] * (_CALL + 1),
-            _NMS,
-            _NMS,
-            *[_PRECISION] * len(self._precisions),
-            *[_SOURCE] * (len(sources) - 1),
-        ]
-        spreads[_NMS_BOXES + 1] = 1e-4  # the commonest precision's would only repeat matrix_efficiency
-        covariance = np.diag(np.square(spreads))
-        covariance[: FIXED.start, : FIXED.start] += _TOGETHER**2
-        covariance[FIXED.start : _CALL + 1, FIXED.start : _CALL + 1] += _FIXED_TOGETHER**2
-        self._whiten = np.linalg.inv(np.linalg.cholesky(covariance))
-        self._least = np.full(len(spreads), -np.inf)
-        if within_peaks:
-            self._least[: len(TERMS)] = np.where(POWERS < 0, np.log([getattr(prior, name) for name in TERMS]), -np.inf)
+        engine = observations[0].engine
+        self._start = priors_of(engine) | dict.fromkeys(PRECISION_FACTORS, 1.0) | start.parameters
+        listed = [term for term in terms_of(engine.unit.kind) if term.part != "room"]
+        self._terms = sorted(listed, key=lambda term: term.part not in _OF_KERNELS)
+        self._measured_ms = np.array([found.timing.latency_ms for found in observations])
+        kernels, whole, self._unfitted_ms = zip(*(self._amounts(found, start) for found in observations), strict=True)
+        counts = [each.shape[1] for each in kernels]
+        self._kernels, self._whole = np.hstack(kernels), np.array(whole)
+        self._firsts = np.cumsum([0, *counts[:-1]])
+        parts = np.array([term.part for term in self._terms[: len(self._kernels)]])
+        self._compute, self._memory = parts == "compute", parts == "memory"
+        self._matrix = [term.name for term in self._terms].index("matrix_efficiency")
+        self._precisions = np.equal.outer([found.engine.precision for found in observations], get_args(Precision))
+        self._kernel_precision = np.repeat(self._precisions.argmax(1), counts)
+        self._extras = np.array([found.extras_ms for found in observations])
+        sources = [found.timing.source for found in observations]
+        self._sources = np.equal.outer(sources, sorted(set(sources))).astype(float)
+        models = [f"{found.twin} {found.timing.source}" for found in observations]
+        self._same_model = np.equal.outer(models, models)
+        sizes = (len(self._terms), len(PRECISION_FACTORS), self._extras.shape[1], self._sources.shape[1])
+        self._splits = np.cumsum(sizes[:-1])
+        rest = np.diag(np.repeat([_PRECISION, _EXTRA, _SOURCE], sizes[1:]) ** 2)
+        self._whiten = np.linalg.inv(np.linalg.cholesky(block_diag(_covariance(self._terms), rest)))
+        self._least, self._warm = np.full(sum(sizes), -np.inf), np.zeros(sum(sizes))
+        for index, term in enumerate(self._terms):
+            if within_peaks and term.power < 0 and self._start[term.name] < 1:
+                self._least[index] = math.log(self._start[term.name])
 
-    @property
-    def prior_ms(self) -> Array:
-        return self._predict(np.zeros(len(self._whiten)))[0]
-
-    def solve(self, used: Array | None = None) -> Solution:
-        """Fit to the observations marked in `used`, and predict all of them."""
-        used = np.ones(len(self.measured_ms), bool) if used is None else used
-        logs, noise = np.zeros(len(self._whiten)), _FIRST_NOISE
+    def solve(self, used: Array) -> Solution:
+        """Fit to the observations marked in `used`."""
+        # Scales are measured from their mean over these rows, so a prediction is for the average source.
+        seen = self._sources * self._sources[used].any(0)
+        centred = (seen - self._sources[used].mean(0)) * seen.any(1, keepdims=True)
+        # One model's timings miss together, so many sizes of it count for less than as many models.
+        same = self._same_model[used][:, used]
+        count = same.sum(1, keepdims=True)
+        apart = np.eye(len(same)) - same / count * (1 - 1 / np.sqrt(1 + count * _SHARED_MISS))
+        logs, noise, rows = self._warm, _FIRST_NOISE / math.sqrt(1 + _SHARED_MISS), int(used.sum())
+        first = noise
         for _ in range(2):  # the first pass tells how noisy these timings are
-            result = self._minimise(logs, used, noise)
-            logs = result.x
-            misses = (
-                np.log(self._predict(logs)[0] / self.measured_ms)[used]
-                + (self._in_source @ logs[self._first_source :])[used]
-            )
-            data = result.jac[: used.sum()]
-            freedom = used.sum() - np.trace(np.linalg.solve(result.jac.T @ result.jac, data.T @ data))
-            noise = math.sqrt((misses @ misses + 2 * _FIRST_NOISE**2) / (freedom + 2))
-        plain_ms, scales = self._predict(logs)[0], logs[self._first_source :]
-        seen = self._in_source[used].any(0)
+            result, at = self._minimise(logs, used, centred, apart / noise), noise
+            logs, curvature = result.x, result.jac.T @ result.jac
+            misses, data = result.fun[:rows] * noise, result.jac[:rows]
+            freedom = rows - np.trace(np.linalg.solve(curvature, data.T @ data))
+            noise = math.sqrt((misses @ misses + 2 * first**2) / (freedom + 2))
+        if used.all():
+            self._warm = logs  # only shortens the search for the folds' own optima
+        terms, precisions, extras, scales = np.split(logs, self._splits)
+        values = {term.name: log * term.power for term, log in zip(self._terms, terms, strict=True)}
+        values |= {name: -log for name, log in zip(PRECISION_FACTORS, precisions, strict=True) if abs(log) > 1e-4}
+        kept = {name: value for name, value in self._start.items() if name not in PRECISION_FACTORS or value != 1}
         return Solution(
-            self._parameters(logs),
-            scales[seen].tolist(),
-            plain_ms,
-            plain_ms * np.exp(self._in_source @ scales),
+            kept | {name: self._start[name] * math.exp(log) for name, log in values.items()},
+            self._extras @ np.exp(extras),
+            centred @ scales,
+            -result.cost - rows * math.log(at) - np.linalg.slogdet(curvature)[1] / 2,
         )
 
-    def _minimise(self, start: Array, used: Array, noise: float) -> OptimizeResult:
+    def _amounts(self, found: Observation, start: Possibility) -> tuple[Array, list[float], float]:
+        """At the starting values: each kernel's terms, the whole inference's, and the decoding that no term scales."""
+        work, away_ms = work_of(found.plan, found.engine, [start])
+        if work.unit.kind == "dataflow":
+            split = price(found.plan, found.engine, [start]).work.split if found.split is None else found.split
+            work = replace(work, split=split)
+        is_latency = found.timing.scope != "throughput"
+        shares = {"wait": float(is_latency), "away": 1.0}
+        held = work.unit.in_flight if is_latency else 1.0
+        times = [
+            term.formula(work) * self._start[term.name] ** term.power * shares.get(term.part, held)
+            for term in self._terms
+        ]
+        kernels = {
+            term.name: np.append(ms, 0)  # so that a plan with no kernel on the unit still has a column
+            for term, ms in zip(self._terms, times, strict=True)
+            if term.part in _OF_KERNELS
+        }
+        kernels["matrix_efficiency"] /= self._start[f"{found.engine.precision}_efficiency"]
+        return np.array([*kernels.values()]), [*map(float, times[len(kernels) :])], away_ms.sum() - work.away_ms
+
+    def _minimise(self, start: Array, used: Array, sources: Array, weights: Array) -> OptimizeResult:
         @lru_cache(1)
         def evaluate(point: bytes) -> tuple[Array, Array]:
             logs = np.frombuffer(point)
             predicted_ms, slopes = self._predict(logs)
-            miss = ((np.log(predicted_ms / self.measured_ms) + self._in_source @ logs[self._first_source :]) / noise)[
-                used
-            ]
-            slopes = np.hstack([slopes / predicted_ms[:, None], self._in_source])[used] / noise
+            miss = weights @ (np.log(predicted_ms / self._measured_ms) + sources @ logs[self._splits[-1] :])[used]
+            slopes = weights @ np.hstack([slopes / predicted_ms[:, None], sources])[used]
             # Pseudo-Huber, written as a residual: an odd timing pulls with a bounded force.
-            root = np.sqrt(1 + miss**2)
+            root = np.sqrt(1 + (miss / 2) ** 2)
             shrink = np.sqrt(2 / (root + 1))
-            return np.append(miss * shrink, self._whiten @ logs), np.vstack(
-                [slopes / (root * shrink)[:, None], self._whiten]
-            )
+            jacobian = np.vstack([slopes / (root * shrink)[:, None], self._whiten])
+            return np.append(miss * shrink, self._whiten @ logs), jacobian
 
         return least_squares(
             lambda x: evaluate(x.tobytes())[0],
             start,
             lambda x: evaluate(x.tobytes())[1],
             (self._least, np.inf),
-            ftol=1e-6,
-            xtol=1e-6,
+            ftol=1e-5,
+            xtol=1e-5,
         )
 
     def _predict(self, logs: Array) -> tuple[Array, Array]:
         """Milliseconds, and their derivatives by each logarithm but the sources'."""
-        factors, count = np.exp(logs.clip(-12, 12)), len(self.measured_ms)
-        times = self._terms * factors[: len(TERMS)]
-        times[:, 0] *= factors[_NMS_BOXES + 1 + self._precision_of[self._row]]
-        compute, memory = times[:, COMPUTE].sum(1), times[:, MEMORY].sum(1)
-        busy = np.maximum(busy_ms(compute, memory), 1e-15)
-        times[:, COMPUTE] *= ((compute / busy) ** (NORM - 1))[:, None]
-        times[:, MEMORY] *= ((memory / busy) ** (NORM - 1))[:, None]
-        slopes = np.column_stack(
-            [
-                *(np.bincount(self._row, column, count) for column in times.T),
-                self._per_call * factors[_CALL : _NMS_BOXES + 1],
-            ]
-        )
-        by_precision = slopes[:, :1] * (self._precision_of[:, None] == np.arange(len(self._precisions)))
+        terms, precisions, extras, _ = np.split(np.exp(logs.clip(-12, 12)), self._splits)
+        times = self._kernels * terms[: len(self._kernels), None]
+        times[self._matrix] *= precisions[self._kernel_precision]
+        compute, memory = self._compute @ times, self._memory @ times
+        busy = busy_ms(compute, memory) + 1e-15
+        times[self._compute] *= compute / busy
+        times[self._memory] *= memory / busy
+        by_term = np.hstack([np.add.reduceat(times, self._firsts, 1).T, self._whole * terms[len(times) :]])
+        by_extra = self._extras * extras
+        slopes = np.hstack([by_term, by_term[:, [self._matrix]] * self._precisions, by_extra])
         # The model is homogeneous, so its slopes add up to its value.
-        return slopes.sum(1) + self._elsewhere_ms, np.hstack([slopes, by_precision])
+        return by_term.sum(1) + by_extra.sum(1) + self._unfitted_ms, slopes
 
-    def _parameters(self, logs: Array) -> Parameters:
-        values = {
-            name: getattr(self._prior, name) * math.exp(log * power)
-            for name, log, power in zip(TERMS, logs, POWERS, strict=False)
-        }
-        values["call_us"] = self._prior.call_us * math.exp(logs[_CALL])
-        efficiency = dict(self._prior.precision_efficiency)
-        for precision, log in zip(self._precisions[1:], logs[_NMS_BOXES + 2 :], strict=False):
-            efficiency[precision] = significant(efficiency.get(precision, 1.0) * math.exp(-log))
-        return Parameters(
-            **{name: significant(value) for name, value in values.items()}, precision_efficiency=efficiency
-        )
+
+def _covariance(terms: Sequence[Term]) -> Array:
+    """A unit that is slower than assumed tends to be so throughout, and likewise in its fixed costs."""
+    rates = np.array([term.part in ("compute", "memory") for term in terms])
+    fixed = np.array([term.part in ("fixed", "wait") for term in terms])
+    shared: Array = np.outer(rates, rates) * _TOGETHER**2 + np.outer(fixed, fixed) * _FIXED_TOGETHER**2
+    return shared + np.eye(len(terms)) * _EACH**2
 
 
 def significant(value: float) -> float:

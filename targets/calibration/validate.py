@@ -1,22 +1,20 @@
 """Error on timings that were left out of the fit, beside the baselines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from targets.calibration.baselines import flops_plus_constant_ms, roofline_ms
-from targets.calibration.calibrate import Origin, calibrate, problem_of, starting_point
-from targets.calibration.fit import Problem
-from targets.calibration.held_out import folds, half_width, leave_out, log_misses, mean_error
+from targets.calibration.calibrate import calibrate, ready_for_user
+from targets.calibration.errors import half_width, mean_error, needed_widths
+from targets.calibration.group import Group, folds
 from targets.calibration.observations import Observation, Resolve, observe
 from targets.calibration.timings import Timing
 from targets.chips.spec import Chip
 from targets.cost.evidence import Pooled
 from targets.cost.inference import price
-from targets.graph.kernels import Array
-
-_OUTER_FOLDS = 8
+from targets.graph.nodes import Array
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,8 @@ class Row:
     predicted_ms: float | None  # with this model left out
     baseline_ms: float | None  # FLOPs plus a constant, likewise
     inside_interval: bool | None
+    scope: str
+    detector: bool
 
 
 @dataclass(frozen=True)
@@ -42,49 +42,34 @@ class Validation:
     models: int
     families: int
     model_out: float | None
+    detectors_out: float | None  # the same, of the detectors alone
     family_out: float | None
     flops_plus_constant: float | None
     roofline: float | None
     rows: tuple[Row, ...]
 
 
-def validate(
-    chip: Chip,
-    timings: Sequence[Timing],
-    resolve: Resolve,
-    pooled: Pooled | None = None,
-    origin: Origin = "published",
-) -> list[Validation]:
-    """With `pooled`, also checks the intervals, which takes several times as long."""
+def validate(chip: Chip, timings: Sequence[Timing], resolve: Resolve, pooled: Pooled) -> list[Validation]:
+    """Of a user's board."""
+    groups = observe(ready_for_user(chip, timings), timings, resolve).values()
+    return [found for rows in groups for found in validations(Group(rows, from_priors=False), pooled, is_users=True)]
+
+
+def validations(group: Group, pooled: Pooled, is_users: bool = False) -> list[Validation]:
+    """One for each chip of the group. A model leaves all of them at once."""
+    observations, model_ms = group.observations, group.model_out.as_sourced_ms
+    family_ms = group.left_out(folds([found.family for found in observations])).as_sourced_ms
+    needed, chips = needed_widths(group.model_out, group.measured_ms), np.array([o.engine.chip.name for o in observations])
     results = []
-    if pooled and origin == "user":
-        pooled = replace(pooled, between_sources=0.0)
-    for (unit, runtime), observations in observe(starting_point(chip, timings, origin), timings, resolve).items():
-        problem = problem_of(observations, origin)
-        by_model = folds([found.twin for found in observations])
-        by_family = folds([found.family for found in observations])
-        model_ms, family_ms = (leave_out(problem, parts).as_sourced_ms for parts in (by_model, by_family))
-        flops_ms = flops_plus_constant_ms(observations, by_model)
-        inside = _inside_interval(problem, pooled) if pooled and len(by_model) > 1 else [None] * len(observations)
-        rows = (_row(*columns) for columns in zip(observations, model_ms, flops_ms, inside, strict=True))
-        model_out, family_out, flops, roofline = (
-            mean_error(ms, problem.measured_ms)
-            for ms in (model_ms, family_ms, flops_ms, roofline_ms(observations, by_model))
-        )
-        results.append(
-            Validation(
-                chip.name,
-                unit,
-                runtime,
-                len(by_model),
-                len(by_family),
-                model_out,
-                family_out,
-                flops,
-                roofline,
-                tuple(rows),
-            )
-        )
+    for chip in dict.fromkeys(chips.tolist()):
+        own = chips == chip
+        rows = [found for found, wanted in zip(observations, own, strict=True) if wanted]
+        inside = np.full(len(own), None)
+        for part in group.by_model:  # its interval comes from the other models' misses alone
+            if (others := own & ~part).any():
+                inside[part] = needed[part] <= half_width(group, pooled, is_users, others)
+        parts = folds([found.twin for found in rows])
+        results.append(_validation(rows, parts, model_ms[own], family_ms[own], inside[own].tolist()))
     return results
 
 
@@ -92,55 +77,37 @@ def validate_on_unseen(
     chip: Chip, seen: Sequence[Timing], unseen: Sequence[Timing], resolve: Resolve, pooled: Pooled
 ) -> Validation:
     """Fit to one set of timings of one unit, and predict another."""
-    fitted = calibrate(chip, seen, resolve, pooled)[0]
-    (((unit, runtime), observations),) = observe(fitted, [*seen, *unseen], resolve).items()
+    (observations,) = observe(calibrate(chip, seen, resolve, pooled)[0], [*seen, *unseen], resolve).values()
     later = np.arange(len(observations)) >= len(seen)
-    flops_ms, roof_ms = (
-        baseline(observations, [later, ~later])[later] for baseline in (flops_plus_constant_ms, roofline_ms)
+    estimates = [price(found.plan, found.engine).estimate() for found in observations]
+    inside = [e.low_ms <= o.timing.latency_ms <= e.high_ms for e, o in zip(estimates, observations, strict=True)]
+    predicted_ms = np.array([estimate.latency_ms for estimate in estimates])
+    return _validation(observations, [later], predicted_ms, predicted_ms * np.nan, inside, later)
+
+
+def _validation(
+    observations: Sequence[Observation],
+    parts: Sequence[Array],
+    model_ms: Array,
+    family_ms: Array,
+    inside: Sequence[bool | None],
+    shown: Array | None = None,
+) -> Validation:
+    at = np.arange(len(observations)) if shown is None else np.flatnonzero(shown)
+    measured_ms, engine = np.array([found.timing.latency_ms for found in observations]), observations[0].engine
+    flops_ms, roof_ms = (baseline(observations, parts) for baseline in (flops_plus_constant_ms, roofline_ms))
+    detector_ms = np.where([found.is_detector for found in observations], model_ms, np.nan)
+    models, families = (len({getattr(observations[index], key) for index in at}) for key in ("twin", "family"))
+    model, detectors, family, flops, roofline = (
+        mean_error(ms[at], measured_ms[at]) for ms in (model_ms, detector_ms, family_ms, flops_ms, roof_ms)
     )
-    observations = observations[len(seen) :]
-    estimates = [price(found.kernels, found.engine).estimate() for found in observations]
-    rows = (
-        _row(
-            found,
-            estimate.latency_ms,
-            baseline_ms,
-            estimate.low_ms <= found.timing.latency_ms <= estimate.high_ms,
-        )
-        for found, estimate, baseline_ms in zip(observations, estimates, flops_ms, strict=True)
-    )
-    measured_ms = np.array([timing.latency_ms for timing in unseen])
-    error, flops, roofline = (
-        mean_error(ms, measured_ms) for ms in (np.array([e.latency_ms for e in estimates]), flops_ms, roof_ms)
-    )
-    models, families = (len({getattr(found, key) for found in observations}) for key in ("twin", "family"))
-    return Validation(chip.name, unit, runtime, models, families, error, None, flops, roofline, tuple(rows))
+    rows = tuple(_row(observations[index], model_ms[index], flops_ms[index], inside[index]) for index in at)
+    names = (engine.chip.name, engine.unit_name, engine.runtime_name)
+    return Validation(*names, models, families, model, detectors, family, flops, roofline, rows)
 
 
 def _row(found: Observation, predicted_ms: float, baseline_ms: float, inside: bool | None) -> Row:
     timing = found.timing
     predicted, baseline = (float(f"{ms:.5g}") if np.isfinite(ms) else None for ms in (predicted_ms, baseline_ms))
-    size_wh = (timing.width, timing.height)
-    return Row(
-        timing.model,
-        size_wh,
-        timing.batch,
-        timing.precision,
-        timing.source,
-        timing.latency_ms,
-        predicted,
-        baseline,
-        inside,
-    )
-
-
-def _inside_interval(problem: Problem, pooled: Pooled) -> list[bool]:
-    """Nested: the fit, and the errors that set its interval, both come from the other models alone."""
-    twins = [found.twin for found in problem.observations]
-    inside: Array = np.zeros(len(twins), bool)
-    for outer in folds(twins, most=_OUTER_FOLDS):
-        inner = folds(twins, ~outer, _OUTER_FOLDS)
-        misses = log_misses(leave_out(problem, inner).as_sourced_ms, problem.measured_ms)
-        width = half_width(misses, len(set(np.array(twins)[~outer])), pooled.held_out, pooled.between_sources)
-        inside[outer] = log_misses(problem.solve(~outer).plain_ms, problem.measured_ms)[outer] <= width
-    return [bool(flag) for flag in inside]
+    run = (timing.model, (timing.width, timing.height), timing.batch, timing.precision, timing.source)
+    return Row(*run, timing.latency_ms, predicted, baseline, inside, timing.scope, found.is_detector)

@@ -49,6 +49,19 @@ def difference(under: Tables, whole: Tables) -> Tables:
     }
 
 
+def from_format_1(tables: Tables) -> Tables:
+    """Its precisions' factors had a table of their own, one efficiency served all DRAM, and hand-overs were unfitted."""
+    for unit in _table(tables, "units").values():
+        for runtime in _table(unit, "runtimes").values():
+            if "dram_efficiency" in (old := _table(runtime, "parameters")):
+                old |= {f"{name}_efficiency": value for name, value in _table(old, "precision_efficiency").items()}
+                old.pop("precision_efficiency", None)
+                old.setdefault("weights_efficiency", old["dram_efficiency"])
+                if unit.get("kind") != "cpu":
+                    old |= {name: old.get(name, 1.0) for name in ("fallback_factor", "handover_factor")}
+    return tables | {"format": 2}
+
+
 def with_sibling(own: Tables, sibling: Chip) -> Tables:
     """The sibling's values wherever the file gives none. Its fits come too, marked as another chip's."""
     base = {key: value for key, value in tables_of(sibling).items() if key not in _NOT_INHERITED}
@@ -56,7 +69,9 @@ def with_sibling(own: Tables, sibling: Chip) -> Tables:
         changed = _table(_table(own, "units"), name)
         if changed.keys() & {"macs_per_cycle", "tops"}:
             unit.pop("loop_macs_per_cycle", None)
-        for runtime in unit.get("runtimes", {}).values():
+        for key, runtime in unit.get("runtimes", {}).items():
+            if "parameters" in _table(_table(changed, "runtimes"), key):
+                runtime.pop("possibilities", None)
             if "fit" in runtime:
                 runtime["fit"] |= {"evidence": "proxy", "sibling": runtime["fit"].get("sibling") or sibling.name}
     usual = next(iter(base["power_modes"].values()))

@@ -3,22 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from targets.chips.spec import BYTES, Chip, Parameters, Precision, Runtime, Unit, UnitKind, choose
+from targets.chips.spec import BYTES, Chip, Precision, Runtime, Unit, choose
 from targets.errors import TargetError
-
-
-def _priors(*values: float) -> Parameters:
-    return Parameters.model_validate(dict(zip(Parameters.model_fields, values, strict=False)))
-
-
-# Assumed, in the order of Parameters' fields: what a unit is taken to reach before any timing is seen.
-PRIORS: dict[UnitKind, Parameters] = {
-    "gpu": _priors(0.8, 0.2, 0.7, 0.8, 0.7, 0.5, 2.0, 4000, 2000, 500, 30),
-    "npu": _priors(0.5, 0.3, 0.8, 0.5, 0.7, 0.3, 1.0, 3000, 100, 100, 300),
-    "dataflow": _priors(0.5, 0.3, 0.8, 0.5, 0.7, 0.3, 1.0, 3000, 100, 100, 300),
-    "dsp": _priors(0.75, 0.3, 0.7, 0.5, 0.7, 0.3, 1.0, 30000, 100, 100, 700),
-    "cpu": _priors(0.75, 0.3, 0.7, 0.6, 0.7, 0.2, 1.0, 15000, 100, 100, 30),
-}
 
 
 @dataclass(frozen=True)
@@ -30,6 +16,7 @@ class Engine:
     runtime_name: str
     cores: int
     clock_mhz: float
+    dram_gb_per_s: float  # the chip's
 
     @classmethod
     def of(
@@ -55,6 +42,7 @@ class Engine:
             choose(found.runtimes, runtime, "runtime", owner),
             mode.cores.get(name, found.cores),
             mode.clock_mhz[name],
+            mode.dram_gb_per_s,
         )
 
     @property
@@ -64,10 +52,6 @@ class Engine:
     @property
     def runtime(self) -> Runtime:
         return self.unit.runtimes[self.runtime_name]
-
-    @property
-    def parameters(self) -> Parameters:
-        return self.runtime.parameters or PRIORS[self.unit.kind]
 
     @property
     def setting(self) -> str:
@@ -88,7 +72,22 @@ class Engine:
 
     @property
     def dram_bytes_per_ms(self) -> float:
-        return (self.unit.dram_gb_per_s or self.chip.power_modes[self.power_mode].dram_gb_per_s) * 1e6
+        return (self.unit.dram_gb_per_s or self.dram_gb_per_s) * 1e6
+
+    @property
+    def shared_bytes_per_ms(self) -> float:
+        """Of the memory that all engines draw on."""
+        return max(self.dram_gb_per_s * 1e6, self.dram_bytes_per_ms)
+
+    @property
+    def rates(self) -> tuple[float, float]:
+        """Peak TOPS in the usual precision, and GB/s: what a power mode changes."""
+        return next(iter(self.unit.macs_per_cycle.values())) * self.cycles_per_ms / 5e8, self.dram_bytes_per_ms / 1e6
+
+    @property
+    def copies_itself(self) -> bool:
+        """A module's runtime sends the image and fetches the result within the call. A card's caller does."""
+        return bool(self.unit.link_gb_per_s) and self.unit.kind != "gpu"
 
     def on(self, unit: str) -> "Engine":
         """Another unit in floating point, in the same power mode: boxes and scores share no integer scale."""

@@ -1,10 +1,11 @@
 """The chip file. Every field carries its unit in its name; `sources` tables say where the values are from."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag, model_validator
 
 from targets.chips.resources import Memory, Power
 from targets.chips.rules import BYTES, Precision, Rules, Table
@@ -15,24 +16,21 @@ __all__ = ["BYTES", "Precision"]
 UnitKind = Literal["gpu", "npu", "dsp", "cpu", "dataflow"]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 ASSUMED_MEMORY_GB = 4.0  # where a chip's capacity is not published
+STRUCTURE = ("vector_bytes_per_cycle", "channel_align", "cache_kib", "stripe_rows")  # each may be a list of guesses
+MAX_POSSIBILITIES = 64
 T = TypeVar("T")
+Guessed = Annotated[
+    Annotated[T, Tag("")] | Annotated[list[T], Field(min_length=1), Tag("list")],
+    Discriminator(lambda value: "list" * isinstance(value, list)),
+]
 
 
-class Parameters(Table):
-    """What calibration fits. An efficiency is the share of the data sheet's rate that is reached."""
+class Possibility(Table):
+    """One structure that a unit may have, how well it explains the timings, and what was fitted with it."""
 
-    matrix_efficiency: Positive  # dense products, after padding to the unit's tiles
-    depthwise_efficiency: Positive  # one-channel groups, on the vector lanes
-    vector_efficiency: Positive  # activations, pooling and reductions
-    dram_efficiency: Positive
-    cache_efficiency: Positive  # operands re-read from the cache or SRAM
-    shuffle_efficiency: Positive  # transposes and gathers, against the DRAM's rate
-    concat_passes: Positive  # trips through DRAM that a concatenation takes; under 1 where it is done in place
-    launch_cycles: Positive  # per kernel
-    activation_cycles: Positive  # per convolution with a transcendental activation, which is often launched apart
-    wave_cycles: Positive  # to fill and drain the unit, for each wave of tiles or block of filters
-    call_us: Positive  # per inference
-    precision_efficiency: dict[Precision, Positive] = Field(default={})  # scales matrix_efficiency
+    weight: Positive = 1.0
+    structure: dict[str, float]
+    parameters: dict[str, Positive]
 
 
 class FitSummary(Table):
@@ -42,9 +40,11 @@ class FitSummary(Table):
     origin: Literal["published", "user"]
     sibling: str = ""  # the chip that was fitted, where this one only inherits from it
     timings: PositiveInt
-    settings: list[str]  # "precision/power mode" pairs that were timed
+    settings: list[Annotated[str, Field(pattern="/")]] = Field(min_length=1)  # the "precision/power mode" pairs timed
+    rates: tuple[tuple[Positive, Positive], ...] = ()  # the peak TOPS and GB/s of each
     mean_error: float | None = None  # None with too few models to leave one out
     interval: Positive  # half-width of the 90% interval, as a natural logarithm
+    fallback_interval: Positive | None = None  # likewise of the fallback's time, where timed networks had some
     gmacs: tuple[float, float]  # the ranges that were timed
     megapixels: tuple[float, float]
     batch: tuple[int, int]
@@ -55,7 +55,8 @@ class Runtime(Table):
     # but whatever follows it is one pass. `none`: every operator is a pass.
     fusion: Literal["full", "relu", "elementwise", "none"] = "full"
     timed_on: str = ""  # the sibling chip, where the published timings are not this chip's
-    parameters: Parameters | None = None  # default: the priors for this kind of unit
+    parameters: dict[str, Positive] = Field(default={})  # by the names in targets/cost/terms.py; default: the priors
+    possibilities: tuple[Possibility, ...] = ()  # in their place, where the structure is a set; the likeliest first
     fit: FitSummary | None = None
     memory: Memory | None = None
 
@@ -68,21 +69,30 @@ class Unit(Rules):
     engines: PositiveInt = 1  # separate copies, each running its own model instance
     macs_per_cycle: dict[Precision, Positive] = Field(min_length=1)  # per core; the first is the usual one
     loop_macs_per_cycle: dict[Precision, Positive] = Field(default={})  # of our compiled loop; replaces the peak
-    vector_bytes_per_cycle: Positive  # per core
-    channel_align: PositiveInt  # input channels are padded to a multiple of this
+    vector_bytes_per_cycle: Guessed[Positive]  # per core
+    channel_align: Guessed[PositiveInt]  # input channels are padded to a multiple of this
     output_align: PositiveInt | None = None  # likewise output channels; default: channel_align
     pixel_align: PositiveInt = 1  # likewise the width of each map
     batch_align: PositiveInt = 1  # likewise the batch
-    cache_kib: Positive  # the last cache or SRAM before DRAM
+    cache_kib: Guessed[Positive]  # the last cache or SRAM before DRAM
     weight_cache_kib: Positive | None = None  # weights that stay on the chip between inferences
     dram_gb_per_s: Positive | None = None  # where the unit has other memory than the chip's, or a narrower port
-    stripe_rows: PositiveInt | None = None  # where the compiler takes one image's rows through the layers in stripes
+    stripe_rows: Guessed[NonNegativeInt] = 0  # of an image, that the compiler takes through the layers together
     max_input_wh: tuple[PositiveInt, PositiveInt] | None = None
     in_flight: Annotated[float, Field(ge=1, le=64)] = 1  # latency, over the interval between results under load
     switch_us: Positive = 100  # per hand-over to or from the fallback
     link_gb_per_s: Positive | None = None  # between the CPU and a card
     runtimes: dict[str, Runtime] = Field(default={"default": Runtime()}, min_length=1)  # the first is the usual one
     sources: dict[str, str] = Field(default={})
+
+    @property
+    def choices(self) -> dict[str, list[float]]:
+        """The structure that is not published."""
+        return {name: values for name in STRUCTURE if isinstance(values := getattr(self, name), list)}
+
+    def allows(self, structure: Mapping[str, float]) -> bool:
+        choices = self.choices
+        return all(value in choices.get(name, [getattr(self, name, None)]) for name, value in structure.items())
 
     def takes(self, size_wh: tuple[int, int]) -> bool:
         return all(side <= limit for side, limit in zip(size_wh, self.max_input_wh or size_wh, strict=True))
@@ -115,6 +125,10 @@ class Chip(Table):
         if not any(unit.kind == "cpu" for unit in self.units.values()):
             raise ValueError('units: none has kind = "cpu"; add one, or name a `host` such as "pi-5"')
         for name, unit in self.units.items():
+            if math.prod(map(len, unit.choices.values())) > MAX_POSSIBILITIES:
+                raise ValueError(f"units.{name}: its lists give more than {MAX_POSSIBILITIES} possible structures")
+            if unit.kind == "dataflow" and not unit.link_gb_per_s:
+                raise ValueError(f"units.{name}.link_gb_per_s: a dataflow unit needs the rate of its link")
             fallback = self.units.get(unit.fallback or "")
             if (unit.operators is not None or unit.fallback) and (fallback is None or fallback.operators is not None):
                 raise ValueError(f"units.{name}.fallback: must name a unit that runs every operator")

@@ -12,6 +12,7 @@ import tomli_w
 from targets.chips.completion import (
     Tables,
     difference,
+    from_format_1,
     host_tables,
     merged,
     tables_of,
@@ -95,8 +96,8 @@ def _read(path: Path) -> Tables:
 
 def _completed(tables: Tables, path: Path, depth: int, fitted: Tables | None = None) -> Chip:
     tables = {"name": path.stem} | tables
-    if tables.get("format") == 1:
-        tables["format"] = 2
+    if tables.get("format", 1) == 1:
+        tables = from_format_1(tables)
     try:
         if sibling := tables.get("based_on"):
             tables = with_sibling(tables, _named(str(sibling), path.parent, depth + 1))

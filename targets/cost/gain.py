@@ -19,7 +19,7 @@ class Saving:
 def block_ms(inference: Inference) -> dict[str, float]:
     """Time by the first part of each node's name, which exporters take from the module."""
     blocks: dict[str, float] = defaultdict(float)
-    for kernel, ms in zip(inference.kernels.kernels, inference.kernel_ms.tolist(), strict=True):
+    for kernel, ms in zip(inference.plan.kernels, inference.kernel_ms.tolist(), strict=True):
         parts = kernel.name.strip("/").split("/")
         blocks["box decoding" if kernel.decoding else parts[0] if len(parts) > 1 else "other"] += ms
     return dict(blocks) | {"calls and transfers": inference.call_ms + inference.transfer_ms}

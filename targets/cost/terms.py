@@ -1,121 +1,205 @@
-"""The physical model. Each kernel's work becomes times at the data sheet's rates, one per parameter.
+"""The cost terms. Each is one function here: its name is its parameter's, and it gives a time at the data sheet's rates.
 
-    kernel = fixed + ‖(compute, memory)‖
+    kernel    = fixed + √(compute² + memory²)
+    inference = Σ kernels + away + hold + wait
 
-The norm lies between a sum (nothing overlaps) and a maximum (everything does).
+A parameter whose name ends in `efficiency` divides its term, and any other multiplies it. The decorator gives the
+part that the term belongs to and, for each kind of unit that has it, the value assumed before any timing is seen.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
 
 import numpy as np
 
-from targets.chips.engine import Engine
-from targets.chips.spec import Parameters, Precision, UnitKind
-from targets.graph.kernels import Array, KernelList
+from targets.cost.work import Amount, Work, padded
+from targets.graph.nodes import Array
 
-Columns = dict[str, Array]
+# Of each kernel: compute, memory, fixed. Of an inference: time on the fallback, time that holds the unit, and a wait
+# that holds nothing. `room` is no time, but the share of a dataflow chip that the network takes up.
+Part = Literal["compute", "memory", "fixed", "away", "hold", "wait", "room"]
+Formula = Callable[[Work], Amount]
 
-TERMS = tuple(name for name in Parameters.model_fields if name not in ("call_us", "precision_efficiency"))
-COMPUTE, MEMORY, FIXED = slice(0, 3), slice(3, 7), slice(7, 10)
-POWERS = np.array([-1 if name.endswith("efficiency") else 1 for name in TERMS])  # an efficiency divides
-NORM = 2.0
-
-_GPU_TILES = np.array([(128, 128), (256, 64), (128, 64), (256, 32), (64, 64), (128, 32), (64, 32)], float)
-_CACHE_BYTES_PER_CYCLE = 64  # per core of a GPU or CPU; an NPU's or DSP's SRAM is as wide as its vectors
 _SPLIT_SHARE = 0.1  # of a concatenation's cost: most slices are read in place
 
 
-def _padded(values: Array, step: float | Array) -> Array:
-    result: Array = np.ceil(values / step) * step
+@dataclass(frozen=True)
+class Term:
+    name: str
+    part: Part
+    priors: Mapping[str, float]  # by the kind of unit
+    formula: Formula
+
+    @property
+    def power(self) -> int:
+        return -1 if self.name.endswith("efficiency") else 1
+
+
+TERMS: list[Term] = []
+
+
+def term(part: Part, **priors: float) -> Callable[[Formula], Formula]:
+    def listed(formula: Formula) -> Formula:
+        TERMS.append(Term(formula.__name__, part, priors, formula))
+        return formula
+
+    return listed
+
+
+@cache
+def terms_of(kind: str) -> tuple[Term, ...]:
+    return tuple(found for found in TERMS if kind in found.priors)
+
+
+def busy_ms(compute_ms: Amount, memory_ms: Amount) -> Array:
+    """Between a sum, where nothing overlaps, and a maximum, where everything does."""
+    result: Array = np.sqrt(compute_ms * compute_ms + memory_ms * memory_ms)
     return result
 
 
-# Each model of a unit gives a product's MACs after padding, the operands that it reads, and its waves.
+@term("compute", gpu=0.8, npu=0.5, dsp=0.75, cpu=0.75, dataflow=0.6)
+def matrix_efficiency(work: Work) -> Amount:
+    """Dense products, after padding to the unit's tiles. `int8_efficiency` and its like scale it for one precision."""
+    return work.matrix_ms
 
 
-def _gpu(work: Columns, engine: Engine) -> tuple[Array, Array, Array]:
-    """Output tiles are dealt to the SMs in waves. The library's best tile is taken for each kernel."""
-    align = engine.unit.channel_align * 2 / engine.element_bytes  # a fixed number of bytes
-    depth = np.where(work["depth"] <= 4, 8, _padded(work["depth"], align)) * work["taps"]
-    rows, columns = _GPU_TILES.T[..., None]
-    tiles = work["groups"] * np.ceil(work["rows"] / rows) * np.ceil(work["columns"] / columns)
-    slots = _padded(tiles, engine.cores)
-    macs, operands = slots * rows * columns * depth, tiles * (rows + columns) * depth
-    per_operand = engine.element_bytes * engine.unit.macs_per_cycle[engine.precision] / _CACHE_BYTES_PER_CYCLE
-    best = (macs + slots * (rows + columns) * depth * per_operand).argmin(0), np.arange(len(depth))
-    return macs[best], operands[best], slots[best] / engine.cores
-
-
-def _array(work: Columns, engine: Engine) -> tuple[Array, Array, Array]:
-    """A MAC array takes a fixed block of input and output channels a cycle. A thin first layer folds its taps."""
-    align = engine.unit.channel_align
-    thin = work["depth"] <= 4
-    depth = np.where(thin, _padded(4 * work["taps"], align), _padded(work["depth"], align) * work["taps"])
-    blocks = work["groups"] * np.ceil(work["columns"] / align)
-    return blocks * align * work["rows"] * depth, blocks * work["rows"] * (depth / work["taps"].clip(1) + align), blocks
-
-
-def _vector(work: Columns, engine: Engine) -> tuple[Array, Array, Array]:
-    """Vector lanes hold output channels, and dot-product instructions take four input channels at once."""
-    align = engine.unit.channel_align
-    depth = _padded(work["depth"], 4 if engine.precision == "int8" else 1) * work["taps"]
-    blocks = work["groups"] * np.ceil(work["columns"] / align)
-    macs = blocks * align * _padded(work["rows"], 4 * engine.cores) * depth
-    return macs, work["read"] + work["written"] + work["weights"], blocks
-
-
-_UNIT_MODELS: dict[UnitKind, Callable[[Columns, Engine], tuple[Array, Array, Array]]] = {
-    "gpu": _gpu,
-    "npu": _array,
-    "dataflow": _array,
-    "dsp": _vector,
-    "cpu": _vector,
-}
-
-
-def terms_ms(kernels: KernelList, engine: Engine) -> Array:
-    """(kernels, terms), before the fitted parameters apply."""
-    work, unit, size = kernels.columns, engine.unit, engine.element_bytes
-    depthwise = work["is_conv"] & (work["depth"] == 1) & (work["groups"] > 1)
-    dense = (work["macs"] > 0) & ~depthwise
-    padded_macs, operands, waves = _UNIT_MODELS[unit.kind](work, engine)
+@term("compute", gpu=0.2, npu=0.3, dsp=0.3, cpu=0.3, dataflow=0.5)
+def depthwise_efficiency(work: Work) -> Amount:
+    """Convolutions with one channel a group, on the vector lanes."""
     lanes = work["groups"]
-    if unit.kind in ("dsp", "cpu"):  # whole vectors of channels; 8-bit products widen to 32-bit sums
-        lanes = _padded(lanes, unit.channel_align) * (4 if engine.precision == "int8" else 1)
-    lane_ops_per_ms = unit.vector_bytes_per_cycle / size * engine.cycles_per_ms
-    cache_width = unit.vector_bytes_per_cycle if unit.kind in ("npu", "dsp") else _CACHE_BYTES_PER_CYCLE
-    activations = (work["read"] + work["written"]) * size
-    apart = {"relu": work["smooth"], "elementwise": work["passes"].clip(0, work["is_conv"]), "none": work["passes"]}
-    passes = apart.get(engine.runtime.fusion, 0)
-    moved = activations + 2 * passes * work["written"] * size
-    # Activations go through DRAM as they outgrow the cache; weights always do.
-    held = activations * (min(1, unit.stripe_rows / kernels.size_wh[1]) / kernels.batch if unit.stripe_rows else 1)
-    spilled = moved * held**2 / (held**2 + (unit.cache_kib * 1024) ** 2)
-    streams = ~(work["is_shuffle"] | work["is_select"] | work["is_copy"])
-    dram_ms, cycle_ms = 1 / engine.dram_bytes_per_ms, 1e-3 / engine.clock_mhz
-    return np.stack(
-        [
-            dense * padded_macs / engine.macs_per_ms,
-            depthwise * lanes * work["rows"] * work["columns"] * work["taps"] / lane_ops_per_ms,
-            work["vector_ops"] / lane_ops_per_ms,
-            (streams * spilled + work["weights"] * size) * dram_ms,
-            np.where(dense, operands * size, streams * moved) / (cache_width * engine.cycles_per_ms),
-            work["shuffles"] * moved * dram_ms,
-            work["is_copy"] * np.where(work["concatenates"], 1, _SPLIT_SHARE) * moved * dram_ms,
-            (~work["is_copy"] + passes) * cycle_ms,
-            work["smooth"] * cycle_ms,
-            dense * waves * cycle_ms,
-        ],
-        1,
-    )
+    if work.unit.kind in ("dsp", "cpu"):  # whole vectors of channels; 8-bit products widen to 32-bit sums
+        lanes = padded(lanes, work.structure["channel_align"]) * (4 if work.engine.precision == "int8" else 1)
+    return work["depthwise"] * lanes * work["rows"] * work["columns"] * work["taps"] * work["bytes"] * work.lane_byte_ms
 
 
-def weights_of(parameters: Parameters, precision: Precision) -> Array:
-    weights: Array = np.array([getattr(parameters, name) for name in TERMS], float) ** POWERS
-    weights[0] /= parameters.precision_efficiency.get(precision, 1.0)
-    return weights
+@term("compute", gpu=0.7, npu=0.8, dsp=0.7, cpu=0.7, dataflow=2)
+def vector_efficiency(work: Work) -> Amount:
+    """Activations, pooling and reductions."""
+    return work["vector_ops"] * work["bytes"] * work.lane_byte_ms
 
 
-def busy_ms(compute_ms: Array, memory_ms: Array) -> Array:
-    result: Array = (compute_ms**NORM + memory_ms**NORM) ** (1 / NORM)
-    return result
+@term("memory", gpu=0.8, npu=0.5, dsp=0.5, cpu=0.6)
+def dram_efficiency(work: Work) -> Amount:
+    """Activations that outgrow the cache."""
+    return work.spilled_bytes * work.dram_byte_ms
+
+
+@term("memory", gpu=0.8, npu=0.6, dsp=0.5, cpu=0.6)
+def weights_efficiency(work: Work) -> Amount:
+    """Weights fetched from DRAM."""
+    return work.fetched_bytes * work.dram_byte_ms
+
+
+@term("memory", gpu=0.7, npu=0.7, dsp=0.7, cpu=0.7, dataflow=2)
+def cache_efficiency(work: Work) -> Amount:
+    """Operands read, and read again, from the cache or SRAM."""
+    read = np.where(work["dense"], work.products.operands * work["bytes"], work["streams"] * work.moved_bytes)
+    return read * work.cache_byte_ms
+
+
+@term("memory", gpu=0.5, npu=0.3, dsp=0.3, cpu=0.2)
+def shuffle_efficiency(work: Work) -> Amount:
+    """Transposes and gathers, against the DRAM's rate."""
+    return work["shuffles"] * work.moved_bytes * work.dram_byte_ms
+
+
+@term("memory", gpu=2, npu=1, dsp=1, cpu=1)
+def concat_passes(work: Work) -> Amount:
+    """Trips through DRAM that a concatenation takes; under 1 where it is done in place."""
+    return work["is_copy"] * np.where(work["concatenates"], 1, _SPLIT_SHARE) * work.moved_bytes * work.dram_byte_ms
+
+
+@term("fixed", gpu=4000, npu=3000, dsp=30000, cpu=15000, dataflow=500)
+def launch_cycles(work: Work) -> Amount:
+    """To start a kernel."""
+    return (~work["is_copy"] + work.passes) * work.cycle_ms
+
+
+@term("fixed", gpu=2000, npu=100, dsp=100, cpu=100)
+def activation_cycles(work: Work) -> Amount:
+    """For a convolution with a transcendental activation, which is often launched apart."""
+    return work["smooth"] * work.cycle_ms
+
+
+@term("fixed", gpu=500, npu=100, dsp=100, cpu=100)
+def wave_cycles(work: Work) -> Amount:
+    """To fill and drain the unit, for each wave of tiles or block of filters."""
+    return work["dense"] * work.products.waves * work.cycle_ms
+
+
+@term("wait", gpu=30, npu=300, dsp=700, cpu=30, dataflow=100)
+def call_us(work: Work) -> Amount:
+    """From the caller to the unit and back."""
+    return 1e-3
+
+
+@term("away", gpu=1, npu=1, dsp=1, dataflow=1)
+def fallback_factor(work: Work) -> Amount:
+    """The network's layers that the unit lacks, as a multiple of their price on the fallback."""
+    return work.away_ms
+
+
+@term("hold", gpu=1, npu=1, dsp=1, dataflow=1)
+def handover_factor(work: Work) -> Amount:
+    """Each change of unit, and each tensor that is read in one unit's format and written in the other's."""
+    if not work.plan.fallback:
+        return 0.0
+    copy_ms = work.plan.crossing_bytes / work.engine.on(work.plan.fallback).dram_bytes_per_ms
+    return copy_ms + (len(work.plan.partitions) - 1) * work.unit.switch_us / 1e3
+
+
+@term("hold", npu=0.8, dataflow=1)
+def link_efficiency(work: Work) -> Amount:
+    """A module's input and output, over its link. One context streams them while it computes."""
+    return (work.split or work.unit.kind != "dataflow") * sum(work.copied_bytes) * work.link_byte_ms
+
+
+@term("compute", dataflow=0.3)
+def split_factor(work: Work) -> Amount:
+    """Arithmetic that is lost because contexts are balanced less well than one whole pipeline."""
+    return work.split * work.matrix_ms
+
+
+@term("hold", dataflow=1)
+def reload_efficiency(work: Work) -> Amount:
+    """With several contexts, every batch loads the weights again over the link."""
+    return work.split * work["weight_bytes"].sum() * work.link_byte_ms
+
+
+@term("hold", dataflow=10000)
+def context_cycles(work: Work) -> Amount:
+    """With several contexts, to set up, fill and drain each layer."""
+    return work.split * (~work["is_copy"]).sum() * work.cycle_ms
+
+
+@term("wait", dataflow=15000)
+def fill_cycles(work: Work) -> Amount:
+    """With one context, for an image to pass each layer of the pipeline."""
+    return (not work.split) * (~work["is_copy"]).sum() * work.cycle_ms
+
+
+@term("room", dataflow=0.7)
+def weights_room(work: Work) -> Amount:
+    """Every weight stays on the chip."""
+    return work["weight_bytes"].sum() / (work.structure["cache_kib"] * 1024)
+
+
+@term("room", dataflow=3)
+def rows_room(work: Work) -> Amount:
+    """Every layer buffers a few rows of its input."""
+    rows = work["read"] * work["width"] / work["rows"].clip(1) * np.sqrt(work["taps"]) * work["is_conv"]
+    return rows.sum() / (work.structure["cache_kib"] * 1024)
+
+
+@term("room", dataflow=0.02)
+def layers_room(work: Work) -> Amount:
+    """Every layer takes control blocks of a cluster."""
+    return len(work["rows"]) / work.engine.cores
+
+
+@term("room", dataflow=0.5)
+def attention_room(work: Work) -> Amount:
+    """A product of two activations needs a whole map, so it cannot be streamed by rows."""
+    return float(work["is_matmul"].sum())
