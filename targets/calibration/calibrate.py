@@ -70,7 +70,10 @@ def fitted_runtime(group: Group, chip: Chip, pooled: Pooled, origin: Origin) -> 
     )
     possibilities = group.whole.possibilities
     is_set = bool(possibilities[0].structure)
-    values = {"parameters": {} if is_set else possibilities[0].parameters, "possibilities": tuple(possibilities * is_set)}
+    values = {
+        "parameters": {} if is_set else possibilities[0].parameters,
+        "possibilities": tuple(possibilities * is_set),
+    }
     return runtime.model_copy(update=values | {"fit": fit})
 
 

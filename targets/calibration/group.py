@@ -107,7 +107,9 @@ class Group:
             )
             for at in kept
         ]
-        return Fitted(possibilities, weights @ [s.extras_ms for s in solutions], weights @ [s.scales for s in solutions])
+        return Fitted(
+            possibilities, weights @ [s.extras_ms for s in solutions], weights @ [s.scales for s in solutions]
+        )
 
     @cached_property
     def _room_taken(self) -> dict[str, Array]:
@@ -119,7 +121,11 @@ class Group:
 
     def _room(self, used: Array) -> dict[str, float]:
         """What fills a dataflow chip: a logistic fit to the networks that are known to take one context or several."""
-        known = {(o.plan.name, o.engine.cores): at for at, o in enumerate(self.observations) if used[at] and o.split is not None}
+        known = {
+            (o.plan.name, o.engine.cores): at
+            for at, o in enumerate(self.observations)
+            if used[at] and o.split is not None
+        }
         if not known:
             return {}
         shares = np.array([*self._room_taken.values()]).T[[*known.values()]]

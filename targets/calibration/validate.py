@@ -59,7 +59,10 @@ def validations(group: Group, pooled: Pooled, is_users: bool = False) -> list[Va
     """One for each chip of the group. A model leaves all of them at once."""
     observations, model_ms = group.observations, group.model_out.as_sourced_ms
     family_ms = group.left_out(folds([found.family for found in observations])).as_sourced_ms
-    needed, chips = needed_widths(group.model_out, group.measured_ms), np.array([o.engine.chip.name for o in observations])
+    needed, chips = (
+        needed_widths(group.model_out, group.measured_ms),
+        np.array([o.engine.chip.name for o in observations]),
+    )
     results = []
     for chip in dict.fromkeys(chips.tolist()):
         own = chips == chip

@@ -50,7 +50,7 @@ def difference(under: Tables, whole: Tables) -> Tables:
 
 
 def from_format_1(tables: Tables) -> Tables:
-    """Its precisions' factors had a table of their own, one efficiency served all DRAM, and hand-overs were unfitted."""
+    """Precisions' factors had their own table, one efficiency served all DRAM, and hand-overs were not fitted."""
     for unit in _table(tables, "units").values():
         for runtime in _table(unit, "runtimes").values():
             if "dram_efficiency" in (old := _table(runtime, "parameters")):

@@ -158,7 +158,9 @@ def _parts(work: Work, possibilities: Sequence[Possibility], wanted: Sequence[Pa
             values = [found.parameters[term.name] ** term.power for found in possibilities]
             if term.name == "matrix_efficiency":
                 own = f"{work.engine.precision}_efficiency"
-                values = [value / found.parameters.get(own, 1) for value, found in zip(values, possibilities, strict=True)]
+                values = [
+                    value / found.parameters.get(own, 1) for value, found in zip(values, possibilities, strict=True)
+                ]
             parts[term.part] = parts[term.part] + term.formula(work) * column(values)
     return parts
 

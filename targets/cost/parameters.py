@@ -44,7 +44,10 @@ def possibilities_of(engine: Engine) -> list[Possibility]:
     if runtime.possibilities:  # the file's structure was changed after the fit
         given = runtime.possibilities[0].parameters
     values = given if runtime.fit and given else priors_of(engine) | given
-    return [Possibility.model_construct(structure=found.structure, parameters=values) for found in unfitted_possibilities(engine)]
+    return [
+        Possibility.model_construct(structure=found.structure, parameters=values)
+        for found in unfitted_possibilities(engine)
+    ]
 
 
 def structure_of(engine: Engine, possibilities: Sequence[Possibility]) -> dict[str, Amount]:

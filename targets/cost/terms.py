@@ -1,4 +1,4 @@
-"""The cost terms. Each is one function here: its name is its parameter's, and it gives a time at the data sheet's rates.
+"""The cost terms. Each is one function here, named for its parameter, that gives a time at the data sheet's rates.
 
     kernel    = fixed + √(compute² + memory²)
     inference = Σ kernels + away + hold + wait

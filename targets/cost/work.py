@@ -103,7 +103,9 @@ class Work:
         rows, held = self.structure["stripe_rows"], self["activation_bytes"]
         if self.unit.stripe_rows:
             held = held * np.where(rows, np.minimum(1, rows / self.plan.size_wh[1]) / self.plan.batch, 1)
-        result: Array = self["streams"] * self.moved_bytes / (1 + (self.structure["cache_kib"] * 1024 / (held + 1)) ** 2)
+        result: Array = (
+            self["streams"] * self.moved_bytes / (1 + (self.structure["cache_kib"] * 1024 / (held + 1)) ** 2)
+        )
         return result
 
     @cached_property
