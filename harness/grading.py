@@ -2,58 +2,59 @@
 
 from harness.prediction import Prediction
 from reports.record import Candidate, ChipSheet, Figure, Layer, StageTime
-from targets.cost.inference import Inference
+from targets.cost.planned import Inference
+from targets.cost.ranges import Range
 
 
-def latency_of(prediction: Prediction) -> Figure:
-    return Figure(
-        value=prediction.latency_ms,
-        low=prediction.latency_low_ms,
-        high=prediction.latency_high_ms,
-        grade=prediction.evidence,
-    )
+def figure(found: Range | None) -> Figure | None:
+    return found and _known(found)
+
+
+def _known(found: Range) -> Figure:
+    return Figure(value=found.value, low=found.low, high=found.high, grade=found.basis)
 
 
 def candidate_of(prediction: Prediction) -> Candidate:
-    engine, kernels, scene, spec = (
-        prediction.inference.engine,
-        prediction.inference.kernels,
-        prediction.scene,
-        prediction.spec,
-    )
-    latency, power_w = latency_of(prediction), engine.chip.power_modes[engine.power_mode].power_w
+    engine, spec = prediction.request.engine, prediction.request.scene
+    planned, scene = prediction.inference.plan, prediction.scene
     stages = [
-        StageTime(name=s.name, unit=s.unit, busy_ms=s.busy_ms, grade=s.evidence.basis)
-        for s in (scene.stages if scene else ())
+        StageTime(name=stage.name, unit=stage.unit, busy_ms=stage.busy_ms, grade=stage.evidence.basis)
+        for stage in (scene.stages if scene else ())
     ]
     return Candidate(
-        model=kernels.name,
+        model=planned.name,
         target=engine.chip.name,
+        based_on=engine.chip.fitted_from,
         unit=engine.unit_name,
         precision=engine.precision,
         power_mode=engine.power_mode,
-        tile_limit_wh=spec.settings.tile_wh if spec else kernels.size_wh,
-        tile_wh=kernels.size_wh,
+        tile_limit_wh=spec.settings.tile_wh if spec else planned.size_wh,
+        tile_wh=planned.size_wh,
         scene_wh=spec.size_wh if spec else None,
         tiles=prediction.work.tiles if prediction.work else 1,
-        batch=kernels.batch,
+        batch=planned.batch,
         instances=scene.instances if scene else 1,
-        latency_ms=latency,
+        latency_ms=_known(prediction.latency),
         network_ms=prediction.network_ms,
         binds=scene.binds if scene else "",
         stages=stages,
         extrapolates=list(prediction.extrapolates),
-        energy_mj=latency.times(power_w).model_copy(update={"grade": "datasheet"}) if power_w else None,
-        power_w=Figure(value=power_w, grade="datasheet") if power_w else None,
-        memory_mb=Figure(value=prediction.memory_mb, grade="datasheet"),
+        power_w=figure(prediction.peak_power),
+        mean_power_w=figure(prediction.power),
+        idle_w=figure(prediction.idle),
+        energy_mj=figure(prediction.energy),
+        startup_ms=figure(prediction.startup),
+        memory_mb=figure(prediction.memory),
+        weight_bytes=planned.weight_bytes,
         capacity_mb=engine.chip.memory_mb,
+        capacity_assumed=engine.chip.memory_is_assumed,
     )
 
 
 def layers_of(inference: Inference) -> list[Layer]:
-    work = inference.kernels.columns
-    moved = (work["read"] + work["written"] + work["weights"]) * inference.engine.element_bytes
-    columns = zip(inference.kernels.kernels, inference.kernel_ms, work["macs"], moved, inference.bounds(), strict=True)
+    work = inference.plan.columns
+    moved = (work["read"] + work["written"] + work["weights"]) * work["bytes"]
+    columns = zip(inference.plan.kernels, inference.kernel_ms, work["macs"], moved, inference.bounds(), strict=True)
     return [
         Layer(name=kernel.name, ms=float(f"{ms:.4g}"), macs=macs, bytes=size, bound=bound)
         for kernel, ms, macs, size, bound in columns

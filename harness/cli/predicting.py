@@ -1,6 +1,6 @@
 """targets, models and simulate."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option, Typer
 
@@ -60,21 +60,21 @@ def models(
     summaries[SAMPLE] = "yolov5s-lite, trained on generated scenes and aerial cars"
     listed, rows = [], []
     for name, summary in summaries.items():
-        card, kernels = model_of(name).card, model_of(name).kernels()
+        card, graph = model_of(name).card, model_of(name).graph()
         counts = {
             "classes": len(card.class_names),
-            "size": kernels.size_wh,
-            "parameters": kernels.weights,
-            "macs": kernels.macs,
+            "size": graph.size_wh,
+            "parameters": graph.weights,
+            "macs": graph.macs,
         }
         listed.append({"name": name, "trained": card.has_weights, "summary": summary} | counts)
         rows.append(
             [
                 name,
                 str(counts["classes"]),
-                size(kernels.size_wh),
-                f"{kernels.weights / 1e6:.2f}",
-                f"{kernels.macs / 5e8:.2f}",
+                size(graph.size_wh),
+                f"{graph.weights / 1e6:.2f}",
+                f"{graph.macs / 5e8:.2f}",
                 summary,
             ]
         )
@@ -98,7 +98,12 @@ def simulate(
         str | None, Option(metavar="S", help="Predict a whole scene of this size, in tiles of --size.")
     ] = None,
     overlap: options.Overlap = None,
-    instances: Annotated[int, Option(help="Copies of the model that work side by side.")] = 1,
+    instances: Annotated[
+        int | None, Option(help="Copies of the model that work side by side. Default: one for each engine of the unit.")
+    ] = None,
+    head: Annotated[
+        Literal["decoded", "raw"], Option(case_sensitive=False, help="raw: without box decoding, as vendors time it.")
+    ] = "decoded",
     objects: Annotated[float, Option(help="Objects in the scene.")] = 200,
     fit: options.Fit = None,
     shrink: options.Shrink = False,
@@ -138,6 +143,7 @@ def simulate(
         scene=spec,
         overlap=overlap,
         instances=instances,
+        head=head,
     )
     if not as_json:
         from harness.cli.summary import summary

@@ -23,12 +23,14 @@ class Power(Table):
     """At the board's input, the host included."""
 
     idle_w: Annotated[float, Field(gt=0, le=1e6)]
-    working_w: Amount = 0  # while any unit works: the memory and buses at full clock, and the thread that drives it
+    working_w: Amount = 0  # while any unit works: the memory and buses, and the thread that drives the unit
+    working_gb_per_s: Annotated[float, Field(gt=0)] | None = None  # the memory's rate at which working_w holds
     dram_w_per_gb_s: Amount = 0
     units: dict[str, Draw] = Field(default={})  # one that is left out takes a share of the board's rating
     boot_s: Amount = 30  # assumed: an embedded Linux, from power-on to a running program
     measured_on: str = ""  # the chip whose measurements were fitted; empty where the figures are assumed
     modes: tuple[str, ...] = ()  # the power modes of those measurements
+    idle_measured_on: str = ""
     interval: Width | None = None  # default: the error found on measurements that were left out of the fit
     source: str = ""
 

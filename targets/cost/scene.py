@@ -5,16 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from targets.chips.engine import Engine
 from targets.cost import stages
-from targets.cost.evidence import Estimate, Evidence, combined, unfitted
-from targets.cost.inference import Inference
-from targets.cost.schedule import Span, Task, schedule
-from targets.cost.stages import SceneWork, stage_ms
+from targets.cost.evidence import Estimate, Evidence, combined
+from targets.cost.planned import Inference
+from targets.cost.power import Activity, Load, loads_of
+from targets.cost.schedule import Span, Task, loads_ms, schedule
+from targets.cost.stages import SceneWork
 from targets.errors import TargetError
 
 MAX_INSTANCES = 64
 _DRAWN_BATCHES = 128
 _NETWORK_STAGES = ("network", "fallback")
+_MOST_IN_FLIGHT = 4  # assumed: batches that a pipelined accelerator's driver keeps queued for one instance
 
 
 @dataclass(frozen=True)
@@ -29,93 +32,136 @@ class Stage:
 class SceneCost:
     estimate: Estimate
     network_ms: float  # the graph alone, for every tile
-    memory_mb: float
+    frames_mb: float  # the scene itself, and the tiles that wait for the network
     instances: int
     stages: tuple[Stage, ...]
     binds: str  # the longest stage on the busiest hardware
+    mean: Activity  # over the whole scene
+    peaks: tuple[Activity, ...]  # whatever may be the hungriest stretch of it
     timeline: Callable[[], list[Span]] = field(repr=False)
+
+
+def alone(inference: Inference) -> Activity:
+    """One batch, with nothing else under way."""
+    return Activity(inference.main_ms + inference.fallback_ms, loads_of(inference, 1), inference.dram_bytes)
+
+
+def steady(inference: Inference, instances: int = 1) -> Activity:
+    """The network alone, batch after batch."""
+    tasks, lanes = _network(inference), _lanes(inference, instances)
+    each_ms = _gap_ms(tasks, lanes, _servers(inference.engine))
+    return Activity(each_ms, loads_of(inference, 1), inference.dram_bytes)
 
 
 def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> SceneCost:
     """A last batch that is not full costs as much as a full one, as it does in a compiled engine."""
     if not 1 <= instances <= MAX_INSTANCES:
         raise TargetError(f"the instances must be 1 to {MAX_INSTANCES}, not {instances}")
-    engine = inference.engine
-    batches = math.ceil(work.tiles / inference.kernels.batch)
+    engine, plan = inference.engine, inference.plan
+    batches, cpu, servers = math.ceil(work.tiles / plan.batch), engine.on(engine.chip.cpu), _servers(engine)
     instances = min(instances, batches)
-    before, steps, after = _steps(inference, work, batches)
-    servers = {name: unit.engines for name, unit in engine.chip.units.items()}
-    whole = schedule(steps, batches, instances, servers)
-    alone = schedule([step for step in steps if step.stage in _NETWORK_STAGES], batches, instances, servers)
-    total_ms = before.ms + whole.total_ms + after.ms
+    lanes = min(_lanes(inference, instances), batches)
+    before, tasks, after, cpu_ms = _tasks(inference, cpu, work, batches)
+    total_ms = before.ms + _total_ms(tasks, batches, lanes, servers) + after.ms
 
     def timeline() -> list[Span]:
-        spans = schedule(steps, batches, instances, servers, max(8, _DRAWN_BATCHES // instances)).spans
-        moved = (Span(stage, lane, start + before.ms, end + before.ms) for stage, lane, start, end in spans)
+        spans = schedule(tasks, batches, lanes, servers, max(8, _DRAWN_BATCHES // lanes)).spans
+        moved = (Span(stage, lane % instances, start + before.ms, end + before.ms) for stage, lane, start, end in spans)
         return [Span(before.stage, 0, 0.0, before.ms), *moved, Span(after.stage, 0, total_ms - after.ms, total_ms)]
 
     evidence = dict(zip(_NETWORK_STAGES, (found for _, found in inference.shares()), strict=False))
+    around, load = stages.stage_evidence(), loads_ms(tasks, servers)
     busy: dict[tuple[str, str], float] = defaultdict(float)
-    load: dict[str, float] = defaultdict(float)
-    for step, times in ((before, 1), *((step, batches) for step in steps), (after, 1)):
-        unit = step.resource or engine.unit_name
-        busy[step.stage, unit] += step.ms * times
-        load[unit] += step.ms * times / min(servers.get(unit, 1), instances)
-    listed = tuple(Stage(name, unit, ms, evidence.get(name) or unfitted()) for (name, unit), ms in busy.items())
+    for task, times in ((before, 1), *((task, batches) for task in tasks), (after, 1)):
+        busy[task.stage, task.resource] += task.ms * times
+    listed = tuple(Stage(name, unit, ms, evidence.get(name, around)) for (name, unit), ms in busy.items())
     busiest = max(load, key=load.__getitem__)
-    # A stage hidden behind the busiest hardware sets no grade; what shows of the others is shared among them.
-    hidden_ms = sum(stage.busy_ms for stage in listed if stage.unit != busiest)
-    showing = max(total_ms - load[busiest], 0) / hidden_ms if hidden_ms else 0
-    own = load[busiest] / sum(stage.busy_ms for stage in listed if stage.unit == busiest)
-    shares = [(stage.busy_ms * (own if stage.unit == busiest else showing), stage.evidence) for stage in listed]
+    # A task hidden behind the busiest hardware sets no grade; what shows of the others is shared among them.
+    held = [(task.stage, batches * task.hold_ms / servers.get(busiest, 1)) for task in tasks if task.resource == busiest]
+    rest = [(task.stage, task.ms - task.hold_ms * (task.resource == busiest)) for task in tasks]
+    showing_ms = max(total_ms - before.ms - after.ms - batches * load[busiest], 0) / (sum(ms for _, ms in rest) or 1)
+    shown: dict[str, float] = defaultdict(float, {before.stage: before.ms, after.stage: after.ms})
+    for stage, ms in (*held, *((stage, ms * showing_ms) for stage, ms in rest)):
+        shown[stage] += ms
+
+    network, on_cpu = steady(inference, instances), Load(cpu, cpu_ms / cpu.cores)
+    overlapping = Load(cpu, on_cpu.busy_ms * network.ms / total_ms * (lanes > 1 and engine.unit_name != cpu.unit_name))
+    pixels = (work.scene_pixels + work.resized_pixels) * work.channels
     return SceneCost(
-        combined(total_ms, shares),
-        alone.total_ms,
-        instances * inference.memory_mb + 3 * (work.scene_pixels + work.resized_pixels) / 1e6,
+        combined(total_ms, [(ms, evidence.get(stage, around)) for stage, ms in shown.items()]),
+        _total_ms(_network(inference), batches, lanes, servers),
+        (pixels + lanes * plan.image_elements * engine.element_bytes) / 1e6,
         instances,
         listed,
-        max((stage for stage in listed if stage.unit == busiest), key=lambda stage: stage.busy_ms).name,
+        max(shown, key=shown.__getitem__),
+        Activity(total_ms, (*loads_of(inference, batches), on_cpu), batches * inference.dram_bytes),
+        (
+            network._replace(loads=(*network.loads, overlapping)),
+            *[Activity(1, (Load(cpu, 1),))] * bool(work.bilateral_taps or work.clahe),
+        ),
         timeline,
     )
 
 
-def _steps(inference: Inference, work: SceneWork, batches: int) -> tuple[Task, list[Task], Task]:
-    """What comes once before the batches, the steps of each batch, and what comes once after."""
-    engine, kernels = inference.engine, inference.kernels
-    cpu = engine.on(engine.chip.cpu)
+def _servers(engine: Engine) -> dict[str, int]:
+    return {name: unit.engines for name, unit in engine.chip.units.items()}
 
-    def on_cpu(stage: str, *counts: tuple[stages.Cost, float], cores: int | None = None) -> Task:
-        return Task(stage, cpu.unit_name, *stage_ms(cpu, *counts, cores=cores))
+
+def _lanes(inference: Inference, instances: int) -> int:
+    """One loaded model streams several batches through an accelerator that is a pipeline."""
+    return instances * (_MOST_IN_FLIGHT if inference.period_ms < 0.95 * (inference.main_ms - inference.call_ms) else 1)
+
+
+def _gap_ms(tasks: list[Task], lanes: int, servers: dict[str, int]) -> float:
+    """The least time between two results."""
+    return max(sum(task.ms for task in tasks) / lanes, *loads_ms(tasks, servers).values(), sum(t.dram_ms for t in tasks))
+
+
+def _total_ms(tasks: list[Task], batches: int, lanes: int, servers: dict[str, int]) -> float:
+    if lanes == 1:
+        return batches * sum(task.ms for task in tasks)
+    return schedule(tasks, batches, lanes, servers, 8 if lanes < 4 else 5).total_ms
+
+
+def _network(inference: Inference) -> list[Task]:
+    engine, fallback_ms = inference.engine, inference.fallback_ms
+    dram_ms = 0 if engine.unit.link_gb_per_s else inference.dram_ms  # a card has its own memory
+    return [
+        Task("network", engine.unit_name, inference.main_ms, min(inference.period_ms, inference.main_ms), dram_ms),
+        *[Task("fallback", engine.unit.fallback or "", fallback_ms, fallback_ms)] * (fallback_ms > 0),
+    ]
+
+
+def _tasks(
+    inference: Inference, cpu: Engine, work: SceneWork, batches: int
+) -> tuple[Task, list[Task], Task, float]:
+    """What comes once before the batches, the tasks of each, what comes once after, and the CPU's core-milliseconds."""
+    engine, plan, core_ms = inference.engine, inference.plan, []
+    rate = stages.cycles_per_ms(cpu.clock_mhz, cpu.unit.vector_bytes_per_cycle)
+
+    def on_cpu(stage: str, counts: stages.Counts, threads: int, times: int = batches) -> Task:
+        ms = stages.cycles(counts) / rate
+        core_ms.append(ms * times)
+        return Task(stage, cpu.unit_name, ms / min(threads, cpu.cores), ms / cpu.cores)
 
     def copy(size_bytes: int) -> Task:
-        rate = engine.unit.link_gb_per_s
-        return Task("copy", "link", size_bytes / rate / 1e6 if rate else 0.0)
+        link = None if inference.includes_copies else engine.unit.link_gb_per_s
+        ms = size_bytes / link / 1e6 if link else 0.0
+        return Task("copy", "link", ms, ms)
 
-    pixels = math.prod(kernels.size_wh) * work.tiles / batches
-    values, candidates = sum(kernels.results.values()), work.candidates / batches
-    shares_dram = not engine.unit.link_gb_per_s
-    steps = [
-        on_cpu(
-            "enhance",
-            (stages.BILATERAL_TAP, work.bilateral_taps * pixels),
-            (stages.CLAHE, work.clahe * pixels),
-        ),
-        on_cpu("cut", (stages.cut_cost(engine.element_bytes), pixels)),
-        copy(kernels.image_elements * engine.element_bytes),
-        Task("network", "", inference.call_ms),
-        Task(
-            "network",
-            engine.unit_name,
-            inference.main_ms - inference.call_ms,
-            shares_dram * inference.dram_ms,
-        ),
-        Task("fallback", engine.unit.fallback or "", inference.fallback_ms),
-        copy(values * max(engine.element_bytes, 2)),
-        on_cpu("decode", (stages.SCAN, values)),
-        on_cpu("nms", (stages.SUPPRESS, candidates), stages.sorting(candidates), cores=kernels.batch),
+    # Filters spread one tile over every core; the other stages take one core for each tile of a batch.
+    tiles, each = work.tiles / batches, min(plan.batch, work.tiles)
+    pixels, candidates = math.prod(plan.size_wh) * tiles, work.candidates / batches
+    decoding = {"score": work.scores * tiles, "candidate": candidates}
+    tasks = [
+        on_cpu("enhance", stages.enhancing(pixels, work.channels, work.bilateral_taps, work.clahe), cpu.cores),
+        on_cpu("cut", stages.cutting(pixels, work.channels, engine.element_bytes), each),
+        copy(plan.image_elements * engine.element_bytes),
+        *_network(inference),
+        copy(sum(plan.results.values()) * max(engine.element_bytes, 2)),
+        on_cpu("decode", decoding, each),
+        on_cpu("nms", {"suppress": candidates}, each),
     ]
-    source = (stages.DECOMPRESS if work.compressed else stages.READ, work.scene_pixels)
-    resizing = (stages.RESIZE, max(work.scene_pixels, work.resized_pixels) if work.resized_pixels else 0)
-    read = on_cpu("read", source, resizing, cores=1 if work.compressed else None)
-    merge = on_cpu("merge", (stages.MERGE, work.objects), stages.sorting(work.objects), cores=1)
-    return read, [step for step in steps if step.ms], merge
+    read = on_cpu("read", stages.reading(work), 1 if work.compressed else cpu.cores, 1)
+    merge = on_cpu("merge", {"merge": work.objects}, 1, 1)
+    return read, [task for task in tasks if task.ms], merge, sum(core_ms)

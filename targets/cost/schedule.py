@@ -1,6 +1,7 @@
-"""Batches through a row of stages, on model instances that queue for shared hardware."""
+"""Batches through a row of stages, on lanes that queue for shared hardware."""
 
 import heapq
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,8 +9,9 @@ from typing import NamedTuple
 
 class Task(NamedTuple):
     stage: str
-    resource: str  # empty for a wait that holds no hardware
+    resource: str
     ms: float
+    hold_ms: float  # for which it keeps others off the resource: less than `ms` in a pipeline, or on a few cores
     dram_ms: float = 0.0
 
 
@@ -26,37 +28,45 @@ class Schedule:
     spans: tuple[Span, ...]  # of the first rounds
 
 
-def schedule(
-    steps: Sequence[Task], batches: int, instances: int, servers: Mapping[str, int], rounds: int = 8
-) -> Schedule:
-    """Each resource serves in order of arrival. A step also waits for its turn on the DRAM.
+def loads_ms(tasks: Sequence[Task], servers: Mapping[str, int]) -> Counter[str]:
+    """For how long one batch holds each resource, shared among its servers."""
+    loads: Counter[str] = Counter()
+    for task in tasks:
+        loads[task.resource] += task.hold_ms / servers.get(task.resource, 1)  # type: ignore[assignment]
+    return loads
 
-    After eight `rounds` the pipeline repeats itself, so later ones are counted and not simulated.
+
+def schedule(tasks: Sequence[Task], batches: int, lanes: int, servers: Mapping[str, int], rounds: int = 8) -> Schedule:
+    """Each lane takes one batch at a time through the tasks. Each resource, and the DRAM, serves in order of arrival.
+
+    The pipeline soon repeats itself, so only `rounds` batches a lane are simulated, and later ones are counted.
     """
-    skipped_rounds = max(0, batches // instances - rounds)
-    count = batches - skipped_rounds * instances
-    free = {step.resource: [0.0] * servers.get(step.resource, 1) for step in steps} | {"": [0.0] * instances}
-    waiting = [(0.0, batch, 0) for batch in range(min(instances, count))]
+    skipped_rounds = max(0, batches // lanes - rounds)
+    count = batches - skipped_rounds * lanes
+    free = {task.resource: [0.0] * servers.get(task.resource, 1) for task in tasks}
+    waiting = [(0.0, batch, 0) for batch in range(min(lanes, count))]
     dram_free, spans, finished = 0.0, [], []
     while waiting:
         ready, batch, position = heapq.heappop(waiting)
-        stage, resource, ms, dram_ms = steps[position]
-        end = (start := max(ready, free[resource][0])) + ms
+        stage, resource, ms, hold_ms, dram_ms = tasks[position]
+        start, late_ms = max(ready, free[resource][0]) if hold_ms else ready, 0.0
         if dram_ms:
-            # Traffic is spread over a step, so only an excess over the bandwidth delays it.
+            # Traffic is spread over a task, so only an excess over the bandwidth delays it.
             dram_free = max(dram_free, ready) + dram_ms
-            end = max(end, min(dram_free, end + dram_ms * (instances - 1)))
-        heapq.heapreplace(free[resource], end)
-        spans.append(Span(stage, batch % instances, start, end))
-        if position + 1 < len(steps):
+            late_ms = min(max(dram_free - start - ms, 0), dram_ms * (lanes - 1))
+        if hold_ms:
+            heapq.heapreplace(free[resource], start + hold_ms + late_ms)
+        spans.append(Span(stage, batch % lanes, start, end := start + ms + late_ms))
+        if position + 1 < len(tasks):
             heapq.heappush(waiting, (end, batch, position + 1))
             continue
         finished.append(end)
-        if batch + instances < count:
-            heapq.heappush(waiting, (end, batch + instances, 0))
+        if batch + lanes < count:
+            heapq.heappush(waiting, (end, batch + lanes, 0))
     finished.sort()
-    round_ms = (finished[6 * instances] - finished[2 * instances]) / 4 if skipped_rounds else 0.0
-    return Schedule(
-        max(finished[-1] + skipped_rounds * round_ms, batches * sum(step.dram_ms for step in steps)),
-        tuple(spans),
-    )
+    # No round is shorter than the busiest resource allows, even where the simulated ones drew on a full queue.
+    least_ms = max(*loads_ms(tasks, servers).values(), sum(task.dram_ms for task in tasks))
+    measured = rounds - 3
+    round_ms = (finished[(rounds - 1) * lanes - 1] - finished[2 * lanes - 1]) / measured if skipped_rounds else 0.0
+    total_ms = finished[-1] + skipped_rounds * max(round_ms, lanes * least_ms)
+    return Schedule(max(total_ms, batches * least_ms), tuple(spans))

@@ -1,23 +1,34 @@
 """The work around the network, priced on a chip's CPU from plain counts.
 
-The costs are operation counts of an optimised native implementation. None is fitted to a timing, so
-these stages are graded `datasheet`.
+Each cost is in cycles of one Cortex-A72 core running compiled code such as OpenCV's, and is fitted to
+calibration/data/stages.csv.
 """
 
-import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from targets.chips.engine import PRIORS, Engine
-from targets.cost.terms import NORM
+from targets.cost.evidence import Evidence
+from targets.cost.ranges import common
 
+Counts = Mapping[str, float]
 
-class Cost(NamedTuple):
-    """Of one item."""
-
-    vector_bytes: float = 0  # operations × the bytes of each lane
-    scalar_cycles: float = 0
-    dram_bytes: float = 0
+# What each cost is for, with the count of operations that the fit starts from. The last three have no timing.
+PRIOR_CYCLES = {
+    "copy": 8.0,  # an 8-bit RGB pixel, moved or reordered
+    "to float": 12.0,  # a pixel scaled into three planes of floating point
+    "jpeg": 30.0,  # a decoded pixel
+    "resize from": 2.0,  # a source pixel
+    "resize to": 30.0,  # a bilinear result pixel
+    "bilateral value": 5.0,  # one channel of a pixel
+    "bilateral tap": 6.0,  # one neighbour of a pixel
+    "colour": 10.0,  # a pixel to or from YCrCb
+    "clahe": 25.0,  # an 8-bit value
+    "score": 8.0,  # one score, against the threshold
+    "candidate": 1500.0,  # the box of a prediction that passed: a softmax over each side, exponentials, the grid
+    "suppress": 1000.0,  # a candidate sorted, and tested against its neighbours
+    "merge": 2000.0,  # an object, across the seams between tiles
+}
+_WIDTH_POWER = 0.75  # assumed: a core with twice the vector width does 1.7 times the work in a cycle
 
 
 @dataclass(frozen=True)
@@ -28,35 +39,41 @@ class SceneWork:
     bilateral_taps: int = 0
     clahe: bool = False
     compressed: bool = False  # a JPEG file, not a raw frame in memory
+    channels: int = 3
+    scores: float = 0  # of one tile
     objects: float = 0
     candidates: float = 0  # above the confidence threshold, over all tiles
 
 
-READ = Cost(dram_bytes=6)  # an 8-bit RGB pixel, out of the sensor's buffer
-DECOMPRESS = Cost(90, 6, 3)  # Huffman codes, the inverse DCT and colour conversion
-RESIZE = Cost(3 * 4 * 4, 0, 3)  # per source pixel: three channels, four FP32 operations
-BILATERAL_TAP = Cost(12 * 4, 0.5)  # a colour distance, a table look-up and four accumulations
-CLAHE = Cost(24 * 2 + 8 * 4, 7, 18)  # two colour conversions, a histogram, four look-ups blended
-SCAN = Cost(2 * 4, 0, 4)  # one output value against the confidence threshold
-SUPPRESS = Cost(0, 150)  # per candidate: decode it, and find and test its neighbours
-SORT_STEP = Cost(0, 12)
-MERGE = Cost(0, 600)  # per object
+def cycles_per_ms(clock_mhz: float, vector_bytes_per_cycle: float) -> float:
+    """What one core does in a millisecond, in cycles of a Cortex-A72."""
+    return float(clock_mhz * 1e3 * (vector_bytes_per_cycle / 16) ** _WIDTH_POWER)
 
 
-def cut_cost(element_bytes: int) -> Cost:
-    """A pixel into three planes of the network's number format."""
-    return Cost(3 * 3 * max(element_bytes, 2), 0, 3 + 3 * element_bytes)
+def cycles(counts: Counts) -> float:
+    costs = common().stage_cycles
+    return sum(costs[name] * count for name, count in counts.items())
 
 
-def stage_ms(cpu: Engine, *work: tuple[Cost, float], cores: int | None = None) -> tuple[float, float]:
-    """The time of (cost, count) pairs, and the part of it for which the DRAM is busy."""
-    vector, scalar, moved = (sum(cost[field] * count for cost, count in work) for field in range(3))
-    assumed = PRIORS["cpu"]
-    cycles = vector / cpu.unit.vector_bytes_per_cycle / assumed.vector_efficiency + scalar
-    compute_ms = cycles / (cpu.clock_mhz * 1e3 * min(cores or cpu.cores, cpu.cores))
-    memory_ms = moved / cpu.dram_bytes_per_ms / assumed.dram_efficiency
-    return (compute_ms**NORM + memory_ms**NORM) ** (1 / NORM), memory_ms
+def stage_evidence() -> Evidence:
+    """The timings are of other CPUs, and of other people's code."""
+    return Evidence("proxy", common().widths["stages"])
 
 
-def sorting(count: float) -> tuple[Cost, float]:
-    return SORT_STEP, count * math.log2(count + 1)
+def reading(work: SceneWork) -> Counts:
+    source = {"jpeg" if work.compressed else "copy": work.scene_pixels * work.channels / 3}
+    return source | ({"resize from": work.scene_pixels, "resize to": work.resized_pixels} if work.resized_pixels else {})
+
+
+def enhancing(pixels: float, channels: int, taps: int, clahe: bool) -> Counts:
+    return {
+        "bilateral value": pixels * channels * bool(taps),
+        "bilateral tap": pixels * taps,
+        "colour": 2 * pixels * clahe,
+        "clahe": pixels * clahe,
+    }
+
+
+def cutting(pixels: float, channels: int, element_bytes: int) -> Counts:
+    """An INT8 network takes the bytes as they are."""
+    return {"copy": pixels * channels / 3, "to float": pixels * channels / 3 * (element_bytes > 1)}

@@ -1,0 +1,155 @@
+"""Watts at the board's input: idle, plus what each unit and the DRAM draw for their work."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from targets.chips.engine import Engine
+from targets.chips.resources import Draw, Power
+from targets.chips.spec import Chip
+from targets.chips.store import BUILT_IN, shipped
+from targets.cost.evidence import Basis
+from targets.cost.planned import Inference
+from targets.cost.ranges import Range, around, common
+
+Term = tuple[str, str]  # a unit's name, or "" for the board, and a field of its table
+# The square of the voltage at a clock of zero, over that at the full clock. It matches an AGX Orin's GPU under a
+# stress test in four power modes: forums.developer.nvidia.com, topic 323456.
+_VOLTAGE_FLOOR = 0.4
+_OUTSIDE_THE_CAP = 1.25  # assumed: a mode caps the module, and the carrier and its regulators can add a quarter
+DESKTOP_W = 300.0  # assumed: the rating of a card's host
+
+
+class Load(NamedTuple):
+    """What a unit does over some time."""
+
+    engine: Engine
+    busy_ms: float  # summed over its engines, with all the cores of each at work
+    macs: float = 0
+
+
+class Activity(NamedTuple):
+    ms: float
+    loads: tuple[Load, ...]
+    dram_bytes: float = 0
+
+
+def loads_of(inference: Inference, batches: float) -> tuple[Load, ...]:
+    engines = [inference.engine, *filter(None, [inference.fallback])]
+    return tuple(
+        Load(engine, inference.busy_ms[engine.unit_name] * batches, inference.macs[engine.unit_name] * batches)
+        for engine in engines
+        if engine.unit_name in inference.busy_ms
+    )
+
+
+def _at(speed: float) -> float:
+    """Watts go with the clock and the square of the voltage."""
+    return speed * (_VOLTAGE_FLOOR + (1 - _VOLTAGE_FLOOR) * speed**2)
+
+
+def amounts(activity: Activity, table: Power) -> dict[Term, float]:
+    """What multiplies each term of the table."""
+    memory_speed = 1.0
+    if activity.loads and table.working_gb_per_s:
+        engine = activity.loads[0].engine
+        memory_speed = engine.chip.power_modes[engine.power_mode].dram_gb_per_s / table.working_gb_per_s
+    found = {
+        ("", "idle_w"): 1.0,
+        ("", "working_w"): bool(activity.loads) * _at(min(memory_speed, 1)),
+        ("", "dram_w_per_gb_s"): activity.dram_bytes / activity.ms / 1e6,
+    }
+    for engine, busy_ms, macs in activity.loads:
+        name = engine.unit_name
+        scale = engine.cores * _at(engine.clock_mhz / table.units[name].clock_mhz) / activity.ms
+        at_peak_ms = min(macs / engine.macs_per_ms, busy_ms)
+        found[name, "busy_w"] = found.get((name, "busy_w"), 0) + scale * busy_ms
+        found[name, "arithmetic_w"] = found.get((name, "arithmetic_w"), 0) + scale * at_peak_ms
+    return found
+
+
+def is_module(chip: Chip, unit: str) -> bool:
+    return chip.units[unit].link_gb_per_s is not None
+
+
+def role_of(chip: Chip, unit: str) -> str:
+    return "cpu" if chip.units[unit].kind == "cpu" else "main" if unit == next(iter(chip.units)) else "other"
+
+
+def rated_power(chip: Chip, shares: Mapping[str, float], rated_w: float, host_w: float) -> Power:
+    """From ratings alone. `host_w` is that of the board that holds the CPU: for a module or a card, its host's."""
+    main, units = next(iter(chip.units)), {}
+    for name, unit in chip.units.items():
+        role = role_of(chip, name)
+        each_w = (host_w if role == "cpu" else rated_w) / unit.cores / unit.engines
+        units[name] = Draw(
+            clock_mhz=max(mode.clock_mhz.get(name, 1) for mode in chip.power_modes.values()),
+            busy_w=shares[f"{role} busy_w"] * each_w,
+            arithmetic_w=shares[f"{role} arithmetic_w"] * each_w,
+        )
+    return Power(
+        idle_w=shares["idle_w"] * host_w + is_module(chip, main) * shares["module idle_w"] * rated_w,
+        working_w=shares["working_w"] * host_w,
+        working_gb_per_s=max(mode.dram_gb_per_s for mode in chip.power_modes.values()),
+        dram_w_per_gb_s=shares["dram_w_per_gb_s"],
+        units=units,
+    )
+
+
+def label_w(chip: Chip) -> float | None:
+    return max((mode.power_w or 0 for mode in chip.power_modes.values()), default=0) or None
+
+
+def power_table(chip: Chip) -> Power | None:
+    """The chip's own, with whatever it leaves out taken from the largest label of its power modes."""
+    own, rated_w = chip.power, label_w(chip)
+    if (own and own.units.keys() >= chip.units.keys()) or rated_w is None:
+        return own
+    shares, host_w = common().power_shares, rated_w
+    if is_module(chip, next(iter(chip.units))):
+        host = shipped(chip.host).power if chip.host in BUILT_IN else None
+        host_w = host.idle_w / shares["idle_w"] if host else DESKTOP_W
+    rated = rated_power(chip, shares, rated_w, host_w)
+    return own.model_copy(update={"units": rated.units | own.units}) if own else rated
+
+
+def watts(table: Power, found: Iterable[tuple[Term, float]]) -> float:
+    return float(sum(getattr(table.units[unit] if unit else table, field) * times for (unit, field), times in found))
+
+
+def trust(table: Power, engine: Engine) -> tuple[float, Basis]:
+    widths, draw = common().widths, table.units.get(engine.unit_name)
+    if not table.measured_on:
+        return table.interval or widths["power, from a label"], "datasheet"
+    width = table.interval or widths["power"]
+    if not (draw and draw.measured):
+        return max(width, widths["power, from a label"]), "datasheet"
+    if table.measured_on != engine.chip.name:
+        return max(width, widths["power, of a sibling"]), "proxy"
+    return (width if engine.power_mode in table.modes else max(width, widths["power, in another mode"])), "calibrated"
+
+
+def power_of(table: Power, engine: Engine, activity: Activity) -> Range | None:
+    """None where the table says nothing of a unit that works."""
+    if any(load.engine.unit_name not in table.units for load in activity.loads):
+        return None
+    found = amounts(activity, table)
+    total_w, cap_w = watts(table, found.items()), engine.chip.power_modes[engine.power_mode].power_w
+    width, basis = trust(table, engine)
+    if cap_w is None:
+        return around(total_w, width, basis)
+    # The label of a card or a module says nothing of its host.
+    main = next(iter(engine.chip.units))
+    host_w = is_module(engine.chip, main) * watts(table, (term for term in found.items() if term[0][0] != main))
+    cap_w = max(cap_w, table.idle_w - host_w)
+    capped = around(min(total_w, host_w + cap_w), width, basis)
+    most_w = around(host_w, width, basis).high + cap_w * _OUTSIDE_THE_CAP
+    return capped._replace(high=min(capped.high, most_w))
+
+
+def idle_of(table: Power, chip: Chip) -> Range:
+    widths = common().widths
+    if table.idle_measured_on == chip.name:
+        return around(table.idle_w, table.interval or widths["power"], "calibrated")
+    if table.idle_measured_on:
+        return around(table.idle_w, max(widths["power"], widths["power, of a sibling"]), "proxy")
+    return around(table.idle_w, max(table.interval or 0, widths["idle, from a label"]), "datasheet")
