@@ -1,5 +1,6 @@
 """From what `targets` and `workloads` found to the graded records of `reports`."""
 
+from harness.chip_facts import sources_of
 from harness.prediction import Prediction
 from reports.record import Candidate, ChipSheet, Figure, Layer, StageTime
 from targets.cost.planned import Inference
@@ -12,6 +13,10 @@ def figure(found: Range | None) -> Figure | None:
 
 def _known(found: Range) -> Figure:
     return Figure(value=found.value, low=found.low, high=found.high, grade=found.basis)
+
+
+def latency_of(prediction: Prediction) -> Figure:
+    return _known(prediction.latency)
 
 
 def candidate_of(prediction: Prediction) -> Candidate:
@@ -34,7 +39,7 @@ def candidate_of(prediction: Prediction) -> Candidate:
         tiles=prediction.work.tiles if prediction.work else 1,
         batch=planned.batch,
         instances=scene.instances if scene else 1,
-        latency_ms=_known(prediction.latency),
+        latency_ms=latency_of(prediction),
         network_ms=prediction.network_ms,
         binds=scene.binds if scene else "",
         stages=stages,
@@ -73,6 +78,5 @@ def chip_sheet(prediction: Prediction, example: Candidate) -> ChipSheet:
         dram_gb_per_s=engine.dram_bytes_per_ms / 1e6,
         layers=layers_of(prediction.inference),
         timeline=list(prediction.scene.timeline()) if prediction.scene else [],
-        sources=chip.sources
-        | {f"{name}: {key}": text for name, unit in chip.units.items() for key, text in unit.sources.items()},
+        sources=sources_of(chip),
     )

@@ -118,6 +118,8 @@ class Prediction:
     def evidence(self) -> Basis:
         return self.estimate.basis
 
+    spec = property(lambda self: self.request.scene)
+
     # The same figures as plain numbers, under the names of the JSON.
     latency_ms = property(lambda self: self.estimate.latency_ms)
     latency_low_ms = property(lambda self: self.estimate.low_ms)

@@ -1,48 +1,46 @@
 """targets, models and simulate."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 import harness
 from harness.cli import options
-from harness.cli.options import print_json, show
+from harness.cli.options import print_json, show, tell
 from harness.inputs import InputError, optional_size, size_of
 
 app = Typer()
 
 
 @app.command()
-def targets(as_json: options.Json = False) -> None:
-    """List the built-in chips."""
-    from reports.document import Table
+def targets(
+    name: Annotated[str | None, Argument(help="A built-in chip or a chip file. Default: list them all.")] = None,
+    out: Annotated[Path | None, Option(metavar="CHIP.toml", help="Write its file, to start your own from.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the built-in chips, or show one chip's facts, error and sources."""
+    from harness.chip_facts import facts, listing
+    from harness.chips import chip_of
     from targets.backends.runner import usable_cores
     from targets.chips.host import unfitted_host
-    from targets.chips.store import BUILT_IN, load_chip
+    from targets.chips.store import BUILT_IN, chip_text, load_chip
+    from workloads.outputs import sealed, write_outputs
 
-    chips = [*map(load_chip, BUILT_IN), unfitted_host(usable_cores())]
-    if as_json:
-        print_json({"targets": [chip.model_dump(mode="json") for chip in chips]})
+    if name is None:
+        if out:
+            raise InputError("--out needs the name of a chip, as in `orbitbench targets orin-nx --out my-board.toml`")
+        chips = [*map(load_chip, BUILT_IN), unfitted_host(usable_cores())]
+        if as_json:
+            print_json({"targets": [chip.model_dump(mode="json") for chip in chips]})
+        else:
+            show(listing(chips), "The first of each is the default. `orbitbench targets NAME` shows one chip in full.")
         return
-    rows = []
-    for chip in chips:
-        for name, unit in chip.units.items():
-            fits = [f"{key}: {runtime.fit.evidence}" for key, runtime in unit.runtimes.items() if runtime.fit]
-            evidence = ", ".join(fits) or ("datasheet" if chip.name in BUILT_IN else "calibrated on first use")
-            rows.append(
-                [
-                    chip.name,
-                    name,
-                    unit.title,
-                    " ".join(unit.macs_per_cycle),
-                    " ".join(chip.power_modes),
-                    evidence,
-                ]
-            )
-    show(
-        Table(["Chip", "Unit", "", "Precisions", "Power modes", "Evidence"], rows),
-        "The first of each is the default.",
-    )
+    chip = chip_of(name)
+    if out:
+        write_outputs({out: sealed("chip file", chip_text(chip))}, [Path(name)])
+    print_json(chip.model_dump(mode="json")) if as_json else show(*facts(chip))
+    tell([f"Wrote {out}."] * bool(out))
 
 
 @app.command()
