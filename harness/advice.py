@@ -11,7 +11,7 @@ from harness.loading import Loaded
 from harness.prediction import engine_for
 from reports.wording import counted, number, size
 from targets.chips.engine import Engine
-from targets.cost.planned import Inference, price
+from targets.cost.inference import Inference, price
 from targets.graph.network import with_activation
 from targets.graph.traced import Graph, graph_of
 from targets.plan import plan

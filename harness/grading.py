@@ -3,7 +3,7 @@
 from harness.chip_facts import sources_of
 from harness.prediction import Prediction
 from reports.record import Candidate, ChipSheet, Figure, Layer, StageTime
-from targets.cost.planned import Inference
+from targets.cost.inference import Inference
 from targets.cost.ranges import Range
 
 

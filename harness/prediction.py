@@ -13,7 +13,7 @@ from targets.chips.engine import Engine
 from targets.chips.resources import Power
 from targets.cost import power
 from targets.cost.evidence import Basis, Estimate
-from targets.cost.planned import Inference, price
+from targets.cost.inference import Inference, price
 from targets.cost.memory import memory_of, startup_of
 from targets.cost.ranges import Range, product
 from targets.cost.scene import SceneCost, alone, price_scene, steady

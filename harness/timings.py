@@ -15,10 +15,10 @@ from harness.inputs import InputError, Source, stamp
 from harness.loading import Loaded, model_of
 from targets.calibration.observations import Resolve
 from targets.calibration.timings import Timing
-from targets.chips.spec import Positive
-from targets.graph.kernels import KernelList
+from targets.chips.spec import Positive, choose
+from targets.graph.network import with_activation
+from targets.graph.traced import Graph, graph_of
 from workloads.files import explained, read_text
-from workloads.models.activations import with_activation
 
 MAX_ROWS = 5000
 MAX_BYTES = 50_000_000
@@ -37,6 +37,7 @@ _REAL = {
     "dram_gb_per_s": "gb/s",
 }
 _PRECISIONS = {"float32": "fp32", "float16": "fp16", "half": "fp16", "f32": "fp32", "f16": "fp16", "i8": "int8"}
+_ACTIVATIONS = ("Relu", "LeakyRelu", "Clip", "HardSwish")
 
 Cells = dict[str, str]
 
@@ -49,18 +50,16 @@ class _Row(Timing):
 def resolver(folder: Path = Path()) -> Resolve:
     """A table's model files are looked for beside it first."""
 
-    def resolve(timing: Timing) -> KernelList:
-        name = str(folder / timing.model) if (folder / timing.model).is_file() else timing.model
-        model = _variant(name, timing.classes, timing.activation, stamp(name))
-        return model.kernels((timing.width, timing.height), timing.batch)
+    def resolve(timing: Timing) -> Graph:
+        beside = folder / timing.model
+        model = model_of(beside if beside.is_file() else timing.model, timing.classes)
+        graph = model.graph((timing.width, timing.height), timing.batch)
+        if not timing.activation:
+            return graph
+        activation = choose(dict.fromkeys(_ACTIVATIONS), timing.activation, "activation", "a table of timings")
+        return graph_of(with_activation(graph.network, activation), graph.size_wh, graph.batch)
 
     return resolve
-
-
-@lru_cache(maxsize=512)
-def _variant(name: str, classes: int | None, activation: str, _: object) -> Loaded:
-    model = model_of(name, classes)
-    return replace(model, proto=with_activation(model.proto, activation)) if activation else model
 
 
 def read_timings(source: Source, given: Mapping[str, str] | None = None) -> list[Timing]:

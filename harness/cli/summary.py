@@ -8,7 +8,7 @@ from harness.grading import candidate_of, figure, layers_of
 from harness.prediction import Prediction
 from reports.document import Block, Cell, Table
 from reports.wording import describe, number, ranged, size
-from targets.cost.planned import Inference
+from targets.cost.inference import Inference
 from targets.cost.power import is_module
 from targets.cost.ranges import Range
 from targets.cost.scene import price_scene, steady

@@ -8,7 +8,7 @@ from targets.chips.resources import Draw, Power
 from targets.chips.spec import Chip
 from targets.chips.store import BUILT_IN, shipped
 from targets.cost.evidence import Basis
-from targets.cost.planned import Inference
+from targets.cost.inference import Inference
 from targets.cost.ranges import Range, around, common
 
 Term = tuple[str, str]  # a unit's name, or "" for the board, and a field of its table
@@ -49,13 +49,10 @@ def _at(speed: float) -> float:
 
 def amounts(activity: Activity, table: Power) -> dict[Term, float]:
     """What multiplies each term of the table."""
-    memory_speed = 1.0
-    if activity.loads and table.working_gb_per_s:
-        engine = activity.loads[0].engine
-        memory_speed = engine.chip.power_modes[engine.power_mode].dram_gb_per_s / table.working_gb_per_s
+    memory_speed = activity.loads[0].engine.dram_gb_per_s / (table.working_gb_per_s or 1e-9) if activity.loads else 0
     found = {
         ("", "idle_w"): 1.0,
-        ("", "working_w"): bool(activity.loads) * _at(min(memory_speed, 1)),
+        ("", "working_w"): _at(min(memory_speed, 1)),
         ("", "dram_w_per_gb_s"): activity.dram_bytes / activity.ms / 1e6,
     }
     for engine, busy_ms, macs in activity.loads:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from targets.chips.engine import Engine
 from targets.cost import stages
 from targets.cost.evidence import Estimate, Evidence, combined
-from targets.cost.planned import Inference
+from targets.cost.inference import Inference
 from targets.cost.power import Activity, Load, loads_of
 from targets.cost.schedule import Span, Task, loads_ms, schedule
 from targets.cost.stages import SceneWork

@@ -16,7 +16,7 @@ from targets.chips.engine import Engine
 from targets.chips.resources import Power
 from targets.chips.spec import Chip
 from targets.cost import power
-from targets.cost.planned import Inference, price
+from targets.cost.inference import Inference, price
 from targets.cost.power import Activity, Load, Term
 from targets.plan import plan
 
@@ -89,10 +89,9 @@ class Watts:
         if not row.model:
             return Activity(1, ())
         engine = Engine.of(self._chips[row.chip], row.unit, row.precision, row.power_mode)
-        mode = engine.chip.power_modes[engine.power_mode]
-        mode = mode.model_copy(update={"dram_gb_per_s": row.dram_gb_per_s or mode.dram_gb_per_s})
-        chip = engine.chip.model_copy(update={"power_modes": {engine.power_mode: mode}})
-        engine = replace(engine, chip=chip, clock_mhz=row.clock_mhz or engine.clock_mhz)
+        engine = replace(
+            engine, clock_mhz=row.clock_mhz or engine.clock_mhz, dram_gb_per_s=row.dram_gb_per_s or engine.dram_gb_per_s
+        )
         timing = Timing(model=row.model, width=row.side, height=row.side, batch=row.batch, precision="", latency_ms=1)
         return activity_of(price(plan(resolve(timing), engine, "raw"), engine), row.period_ms, row.engines, row.paced)
 
