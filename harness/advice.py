@@ -145,4 +145,4 @@ def _notes(model: Loaded, inference: Inference) -> Iterator[str]:
             "rest is sent again for every inference. A model that fits is much faster."
         )
     if list(unit.macs_per_cycle) == ["int8"] and model.precision != "int8":
-        yield f"The {engine.unit_name} computes only in INT8, so the model must be quantised, which costs some accuracy."
+        yield f"The {engine.unit_name} computes only in INT8, so quantising the model will cost some accuracy."

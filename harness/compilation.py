@@ -16,6 +16,7 @@ from targets.compiler.bundle import bundle
 from targets.compiler.inner_loops import with_loop_rates
 from targets.compiler.isa import isa_named
 from targets.cost.inference import price
+from targets.plan import plan
 from workloads.models.store import runnable
 from workloads.outputs import write_file, write_json
 
@@ -35,11 +36,11 @@ def compile_kernels(
 ) -> dict[str, Any]:
     """Write the kernels and their manifest into `out`, and return the manifest."""
     loaded, chip, folder = model_of(model, classes), chip_of(target), Path(out)
-    kernels, proto = loaded.kernels(optional_size(size), batch), runnable(loaded)
+    kernels, proto = loaded.graph(optional_size(size), batch), runnable(loaded)
     engines = [engine for engine in _engines(chip, unit) if engine.precision == (precision or engine.precision).lower()]
     if not engines:
         raise InputError(f"{chip.name}: has no unit with {precision} kernels")
-    inferences = [price(kernels, engine) for engine in engines]
+    inferences = [price(plan(kernels, engine), engine) for engine in engines]
     folder.mkdir(parents=True, exist_ok=True)
     # Nothing in `out` changes until every unit has compiled.
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch, ThreadPoolExecutor(usable_cores()) as pool:

@@ -27,6 +27,7 @@ from workloads.models.card import ModelCard
 
 USUAL_OBJECTS = 200
 MAX_OBJECTS = 1e9
+_FIGURES = ("latency_ms", "power_w", "peak_power_w", "idle_w", "energy_mj", "memory_mb", "startup_ms")
 Head = Literal["decoded", "raw"]
 
 
@@ -82,7 +83,9 @@ class Prediction:
         if not (self._table and self.power):
             return None
         stretches = self.scene.peaks if self.scene else [steady(self.inference)]
-        return max(self.power, *filter(None, (power.power_of(self._table, self.request.engine, at) for at in stretches)))
+        return max(
+            self.power, *filter(None, (power.power_of(self._table, self.request.engine, at) for at in stretches))
+        )
 
     @property
     def idle(self) -> Range | None:
@@ -133,9 +136,8 @@ class Prediction:
 
     def as_json(self) -> dict[str, Any]:
         inference, engine, planned = self.inference, self.request.engine, self.inference.plan
-        units = dict(latency="ms", power="w", peak_power="w", idle="w", energy="mj", memory="mb", startup="ms")
         result: dict[str, Any] = {}
-        for name, unit in units.items():
+        for name, _, unit in (key.rpartition("_") for key in _FIGURES):
             keys = (f"{name}_{unit}", f"{name}_low_{unit}", f"{name}_high_{unit}", f"{name}_evidence")
             result |= zip(keys, getattr(self, name) or [None] * 4, strict=True)
         result |= {

@@ -5,14 +5,12 @@ import difflib
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from harness import trtexec
-from harness.inputs import InputError, Source, stamp
-from harness.loading import Loaded, model_of
+from harness.inputs import InputError, Source
+from harness.loading import model_of
 from targets.calibration.observations import Resolve
 from targets.calibration.timings import Timing
 from targets.chips.spec import Positive, choose

@@ -81,7 +81,9 @@ def _resources(prediction: Prediction) -> Iterator[str]:
     else:
         yield "Power    unknown: the chip file has no [power] table for this unit, and no power_w in its modes"
     room = f"{'an assumed ' * chip.memory_is_assumed}{chip.memory_mb:,.0f} MB"
-    verdict = "DOES NOT FIT" if memory.low > chip.memory_mb else "MAY NOT FIT" if memory.high > chip.memory_mb else "fits"
+    verdict = (
+        "DOES NOT FIT" if memory.low > chip.memory_mb else "MAY NOT FIT" if memory.high > chip.memory_mb else "fits"
+    )
     yield f"Memory   {_graded(memory, 'MB')}; with the runtime's own, it {verdict} in {room}"
 
 
@@ -89,7 +91,7 @@ def _placement(inference: Inference) -> Iterator[str]:
     spent: Counter[str] = Counter()
     for bound, ms in zip(inference.bounds(), inference.kernel_ms, strict=True):
         spent[bound] += ms
-    spent.update({"transfers": inference.transfer_ms, "the call": inference.call_ms})
+    spent.update({"transfers": inference.transfer_ms, "waiting for the call": inference.call_ms})
     yield "Network  " + ", ".join(f"{ms / spent.total():.0%} {name}" for name, ms in spent.most_common() if ms)
     if inference.fallback:
         operators = Counter(

@@ -17,7 +17,7 @@ from targets.errors import TargetError
 MAX_INSTANCES = 64
 _DRAWN_BATCHES = 128
 _NETWORK_STAGES = ("network", "fallback")
-_MOST_IN_FLIGHT = 4  # assumed: batches that a pipelined accelerator's driver keeps queued for one instance
+_MOST_IN_FLIGHT = 8  # assumed: batches that a pipelined accelerator's driver keeps queued for one instance
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,9 @@ def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> Sc
     listed = tuple(Stage(name, unit, ms, evidence.get(name, around)) for (name, unit), ms in busy.items())
     busiest = max(load, key=load.__getitem__)
     # A task hidden behind the busiest hardware sets no grade; what shows of the others is shared among them.
-    held = [(task.stage, batches * task.hold_ms / servers.get(busiest, 1)) for task in tasks if task.resource == busiest]
+    held = [
+        (task.stage, batches * task.hold_ms / servers.get(busiest, 1)) for task in tasks if task.resource == busiest
+    ]
     rest = [(task.stage, task.ms - task.hold_ms * (task.resource == busiest)) for task in tasks]
     showing_ms = max(total_ms - before.ms - after.ms - batches * load[busiest], 0) / (sum(ms for _, ms in rest) or 1)
     shown: dict[str, float] = defaultdict(float, {before.stage: before.ms, after.stage: after.ms})
@@ -109,12 +111,18 @@ def _servers(engine: Engine) -> dict[str, int]:
 
 def _lanes(inference: Inference, instances: int) -> int:
     """One loaded model streams several batches through an accelerator that is a pipeline."""
-    return instances * (_MOST_IN_FLIGHT if inference.period_ms < 0.95 * (inference.main_ms - inference.call_ms) else 1)
+    unit = inference.engine.unit
+    if unit.kind != "dataflow" and unit.in_flight == 1:
+        return instances
+    # Enough to fill the pipeline, and one more with the CPU at each end of it.
+    return instances * min(math.ceil(inference.main_ms / inference.period_ms) + 2, _MOST_IN_FLIGHT)
 
 
 def _gap_ms(tasks: list[Task], lanes: int, servers: dict[str, int]) -> float:
     """The least time between two results."""
-    return max(sum(task.ms for task in tasks) / lanes, *loads_ms(tasks, servers).values(), sum(t.dram_ms for t in tasks))
+    return max(
+        sum(task.ms for task in tasks) / lanes, *loads_ms(tasks, servers).values(), sum(t.dram_ms for t in tasks)
+    )
 
 
 def _total_ms(tasks: list[Task], batches: int, lanes: int, servers: dict[str, int]) -> float:
@@ -132,9 +140,7 @@ def _network(inference: Inference) -> list[Task]:
     ]
 
 
-def _tasks(
-    inference: Inference, cpu: Engine, work: SceneWork, batches: int
-) -> tuple[Task, list[Task], Task, float]:
+def _tasks(inference: Inference, cpu: Engine, work: SceneWork, batches: int) -> tuple[Task, list[Task], Task, float]:
     """What comes once before the batches, the tasks of each, what comes once after, and the CPU's core-milliseconds."""
     engine, plan, core_ms = inference.engine, inference.plan, []
     rate = stages.cycles_per_ms(cpu.clock_mhz, cpu.unit.vector_bytes_per_cycle)

@@ -62,7 +62,9 @@ def stage_evidence() -> Evidence:
 
 def reading(work: SceneWork) -> Counts:
     source = {"jpeg" if work.compressed else "copy": work.scene_pixels * work.channels / 3}
-    return source | ({"resize from": work.scene_pixels, "resize to": work.resized_pixels} if work.resized_pixels else {})
+    return source | (
+        {"resize from": work.scene_pixels, "resize to": work.resized_pixels} if work.resized_pixels else {}
+    )
 
 
 def enhancing(pixels: float, channels: int, taps: int, clahe: bool) -> Counts:

@@ -20,7 +20,9 @@ def fitted(chips: Mapping[str, Chip], resolve: Resolve) -> tuple[dict[str, Chip]
         "power_shares": power.shares(),
         "memory": memory.unknown_runtime(),
         "stage_cycles": cycles.fitted(),
-        "widths": {check.name: round(check.width, 3) for check in (*power.checks(), *memory.checks(), *cycles.checks())},
+        "widths": {
+            check.name: round(check.width, 3) for check in (*power.checks(), *memory.checks(), *cycles.checks())
+        },
     }
     tables = {name: memory.given(chip).model_copy(update={"power": power.table(name)}) for name, chip in chips.items()}
     return tables, {COMMON_PATH: json.dumps(common, indent=1) + "\n"}

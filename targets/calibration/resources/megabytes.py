@@ -88,7 +88,9 @@ class Megabytes:
         if not rows:
             return None
         boards = [row.chip or row.device for row in rows if row.part in ("process", "runtime")]
-        source = _VERSIONS.get(runtime, "") + "Fitted to " + ", ".join(dict.fromkeys(row.source.split()[0] for row in rows))
+        source = (
+            _VERSIONS.get(runtime, "") + "Fitted to " + ", ".join(dict.fromkeys(row.source.split()[0] for row in rows))
+        )
         measured_on = chip.name if chip.name in boards else next(iter(boards), "")
         return Memory.model_validate(self._terms(runtime) | {"measured_on": measured_on, "source": source})
 
@@ -117,7 +119,9 @@ class Megabytes:
 
 def _prior(runtime: str, name: str) -> Prior:
     is_heavy = name == "runtime_mb" and runtime in _LOADS_CUDNN
-    return Prior(_CUDA_MB if is_heavy else _START[name], {(name, is_heavy): _SPREAD[name], (runtime, name): _SPREAD[name]})
+    return Prior(
+        _CUDA_MB if is_heavy else _START[name], {(name, is_heavy): _SPREAD[name], (runtime, name): _SPREAD[name]}
+    )
 
 
 def _runtime_of(chip: Chip, unit: str, name: str) -> str:

@@ -127,7 +127,9 @@ def check_of(
         for index in np.flatnonzero(known & part).tolist():
             plain = float(f"{baseline[index]:.4g}") if baseline is not None and math.isfinite(baseline[index]) else None
             inside = bool(misses[index] <= width_of(others)) if len(others) else None
-            rows.append(Checked(*describe(index), float(measured[index]), float(f"{predicted[index]:.4g}"), plain, inside))
+            rows.append(
+                Checked(*describe(index), float(measured[index]), float(f"{predicted[index]:.4g}"), plain, inside)
+            )
 
     def mean(values: Sequence[float]) -> float | None:
         return sum(values) / len(values) if values else None

@@ -66,7 +66,9 @@ def activity_of(inference: Inference, period_ms: float | None, engines: int = 1,
     period_ms = period_ms or predicted_ms
     busy_ms = min(predicted_ms, period_ms) if paced else period_ms
     stretch = engines * busy_ms / predicted_ms
-    loads = [Load(found.engine, found.busy_ms * stretch, found.macs * engines) for found in power.loads_of(inference, 1)]
+    loads = [
+        Load(found.engine, found.busy_ms * stretch, found.macs * engines) for found in power.loads_of(inference, 1)
+    ]
     cpu = inference.engine.on(inference.engine.chip.cpu)
     loads.append(Load(cpu, (period_ms - busy_ms) / cpu.cores))
     return Activity(period_ms, tuple(loads), inference.dram_bytes * engines)
@@ -193,8 +195,12 @@ class Watts:
         by_chip = self._problem.held_out(owners)
         return [
             within_a_unit("power", "a model", [(row.chip, row.model) for row in rows]),
-            within_a_unit("power, in another mode", "a mode", [(row.chip, row.power_mode or row.clock_mhz) for row in rows]),
-            check("power, of a sibling", "a chip", owners, np.where(running, self._from_siblings(owners), np.nan), None),
+            within_a_unit(
+                "power, in another mode", "a mode", [(row.chip, row.power_mode or row.clock_mhz) for row in rows]
+            ),
+            check(
+                "power, of a sibling", "a chip", owners, np.where(running, self._from_siblings(owners), np.nan), None
+            ),
             check("power, from a label", "a chip", owners, np.where(running, by_chip, np.nan), None),
             check("idle, from a label", "a chip", owners, np.where(running, np.nan, by_chip), None),
         ]
@@ -208,7 +214,9 @@ class Watts:
     def _from_siblings(self, owners: list[Hashable]) -> Array:
         """A chip's rows from the table of the one that it is based on, and the reverse, as `based_on` gives them."""
         predicted = np.full(len(self.rows), np.nan)
-        pairs = [(name, chip.based_on) for name, chip in self._chips.items() if name in owners and chip.based_on in owners]
+        pairs = [
+            (name, chip.based_on) for name, chip in self._chips.items() if name in owners and chip.based_on in owners
+        ]
         for name, sibling in (*pairs, *(pair[::-1] for pair in pairs)):
             own = np.array([owner == name for owner in owners])
             values = self._problem.solve(~own)
