@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from harness.compilation import compile_kernels
     from harness.detection import detect
     from harness.evaluation import evaluate
+    from harness.inspection import inspect
     from harness.measurement import measure
     from harness.prediction import simulate
     from harness.studies.reporting import compare, report
@@ -23,6 +24,7 @@ __all__ = [
     "compile_kernels",
     "detect",
     "evaluate",
+    "inspect",
     "measure",
     "report",
     "simulate",
@@ -37,6 +39,7 @@ _HOMES = {
     "compile_kernels": "harness.compilation",
     "detect": "harness.detection",
     "evaluate": "harness.evaluation",
+    "inspect": "harness.inspection",
     "measure": "harness.measurement",
     "report": "harness.studies.reporting",
     "simulate": "harness.prediction",
