@@ -21,38 +21,41 @@ def settle(
     data: Dataset | None = None,
     rename: Mapping[str, str] | None = None,
     bands: Sequence[int] | None = None,
+    *,
     scenes_wh: Sequence[Size] = ((1, 1),),
+    doubting: bool = False,
 ) -> Conventions:
     """What the model's files state; for the rest, the clear winner on `data`, or else what is usual for its layout.
 
     Give training scenes where there are any. Without data, `scenes_wh` are the sizes of the scenes to come.
+    With `doubting`, what is stated is tried too.
     """
     card = model.card
-    if not card.unstated or not card.has_weights:
+    if not card.has_weights or not (card.unstated or doubting):
         return Conventions.of(card)
     card.require_detector()
-    runner = cache(lambda: _runner(model))  # most exports state their pixels, and are never run here
+    runner = cache(lambda: trial_runner(model))  # most exports state their pixels, and are never run here
     found = usual(card, lambda batch: runner().run(batch))
-    questions = open_questions(card, settings, [sample.size_wh for sample in data.samples] if data else scenes_wh)
+    sizes_wh = [sample.size_wh for sample in data.samples] if data else scenes_wh
+    questions = [key for key in open_questions(card, settings, sizes_wh) if doubting or key in card.unstated]
     if data and questions:
-        trials = Trials(
-            card, lambda tried: Detector(tried, runner().run, runner().lanes), settings, data, rename, bands
-        )
+        trials = Trials(card, lambda way: Detector(way, runner().run, runner().lanes), settings, data, rename, bands)
         found = trials.best(found, questions)
-    return replace(found, note=_note(card, found, questions, data))
+    return replace(found, note=_note(card, found, questions, data)) if questions else found
 
 
-def _runner(model: Loaded) -> Runner:
+def trial_runner(model: Loaded) -> Runner:
+    """ONNX Runtime, which starts at once at any size, and takes tensors in whichever range is being tried."""
     return open_runner(model.under(Conventions.of(model.card)), "onnxruntime")
 
 
 def _note(card: ModelCard, found: Conventions, questions: Sequence[str], data: Dataset | None) -> str:
-    if not questions:
-        return ""
     start, taken = f"{card.name} does not say how it is fed", found.described(questions)
     if not (data and found.trials):
-        return f"{start}. Taken: {taken}. To check this, run `orbitbench inspect` on it with --data."
+        return f"{start}. Assumed: {taken}. To check this, give `orbitbench inspect` labelled scenes with --data."
     where = f"{found.scenes} scene{'s' * (found.scenes > 1)} of {data.name}"
-    own = next(trial.map50 for trial in found.trials if trial.conventions == found)
-    rival = max((trial.map50 for trial in found.trials if trial.conventions != found), default=0)
-    return f"{start}. Taken after trials on {where}: {taken} (mAP50 {own:.2f}; the best other way gave {rival:.2f})."
+    if not found.tried:
+        return f"{start}, and found next to nothing on {where} whichever way was tried. Assumed: {taken}."
+    own = next(map50 for way, map50 in found.trials if way == found)
+    rivals = " to ".join(sorted({f"{pick(map50 for way, map50 in found.trials if way != found):.2f}" for pick in (min, max)}))
+    return f"{start}. Found by trials on {where}: {taken} (mAP50 {own:.2f}; otherwise {rivals})."

@@ -1,25 +1,30 @@
 """`detect`: tiled detection, really executed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from harness.conventions import settle
 from harness.execution import Backend, open_runner, planned_tiles
-from harness.inputs import InputError, Source
+from harness.inputs import InputError, Size, Source
 from harness.loading import Loaded, model_of
 from targets.backends.runner import Runner
+from targets.errors import TargetError
 from workloads.boxes import Array
-from workloads.data import detections as formats
+from workloads.data.detections import as_records
 from workloads.detection.pipeline import Detector, Found, in_parallel
 from workloads.detection.plan import Settings
-from workloads.imagery.scene import IMAGE_SUFFIXES, image_size, open_scene
+from workloads.detection.shortcut import cut_at_heads
+from workloads.imagery.scene import image_size, open_scene
+from workloads.imagery.stretch import Limits
 from workloads.progress import progress
 
 Image = Source | Array
+_TILES_THAT_PAY_FOR_A_CUT = 32  # checking a cut takes about as long as it saves on so many
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Detections:
         return [
             row
             for name, found in zip(names, self.found, strict=True)
-            for row in formats.as_records(name, found.boxes, self.class_names)
+            for row in as_records(name, found.boxes, self.class_names)
         ]
 
 
@@ -47,57 +52,81 @@ def detect(
     *,
     backend: Backend = "auto",
     bands: Sequence[int] | None = None,
+    stretch: Limits | None = None,
     threads: int | None = None,
     provider: str | None = None,
 ) -> Detections:
-    """Find objects in files, folders of them, or RGB arrays."""
+    """Find objects in files, folders of them, or arrays of rows × columns × bands (RGB first)."""
     loaded, settings = model_of(model), settings or Settings()
     loaded.card.require_detector()
-    sources = [
-        found
-        for image in ([images] if isinstance(images, Source | np.ndarray) else images)
-        for found in _expanded(image)
-    ]
+    sources, notes = sources_of(images)
     sizes = [
         image_size(source) if isinstance(source, Path) else np.atleast_2d(source).shape[1::-1] for source in sources
     ]
     conventions = settle(loaded, settings, scenes_wh=sizes)
     loaded = loaded.under(conventions, settings.confidence)
     tiles = planned_tiles(loaded.card, sizes, settings)
+    loaded = thresholding_first(loaded, tiles)
     runner = open_runner(loaded, backend, threads, tiles, provider)
-    detector, readings = Detector(loaded.card, runner.run, runner.lanes), {}
+    detector, readings = detector_for(loaded, runner), {}
 
     def detect_one(index: int) -> Found:
-        with open_scene(source := sources[index], bands) as scene:
+        with open_scene(source := sources[index], bands, loaded.card.channels, stretch) as scene:
             if scene.reading:
                 readings[index] = f"{source if isinstance(source, Path) else index}: {scene.reading}."
             return detector.detect(scene, settings, bar.advance)
 
     with progress("Detecting", len(tiles)) as bar:
-        found = in_parallel(detect_one, range(len(sources)), runner.lanes)
-    notes = [readings[index] for index in sorted(readings)] + run_notes(loaded, runner, found)
-    notes += filter(None, [conventions.note])
-    return Detections(sources, found, detector.class_names, runner.backend, notes)
+        found = in_parallel(detect_one, range(len(sources)), detector.lanes)
+    notes += [readings[index] for index in sorted(readings)] + run_notes(loaded, runner, found)
+    return Detections(sources, found, detector.class_names, runner.backend, [*notes, *filter(None, [conventions.note])])
+
+
+def thresholding_first(model: Loaded, tiles: Sequence[Size]) -> Loaded:
+    """The model without its box decoding, where ours gives the same boxes and there are tiles enough to gain by it."""
+    if len(tiles) < _TILES_THAT_PAY_FOR_A_CUT or model.precision != "fp32":
+        return model
+    try:
+        shapes = {name: value.shape for name, value in model.graph(tiles[0]).values.items()}
+        cut = cut_at_heads(model.card, model.proto, tiles[0], shapes, _evaluated)
+    except TargetError:  # a graph that cannot be traced may still run whole
+        return model
+    return replace(model, card=cut[0], proto=cut[1]) if cut else model
+
+
+def _evaluated(graph: onnx.ModelProto, inputs: Mapping[str, Array]) -> Sequence[Array]:
+    from targets.backends.onnx_runtime import run_once
+
+    return run_once(graph, inputs)
+
+
+def detector_for(model: Loaded, runner: Runner) -> Detector:
+    return Detector(model.card, runner.run, runner.lanes, runner.takes_bytes, reads_ahead=runner.threads > 1)
 
 
 def run_notes(model: Loaded, runner: Runner, found: Sequence[Found]) -> list[str]:
     notes = [runner.note] if runner.note else []
     if full := sum(result.full_tiles for result in found):
         notes.append(
-            f"{model.card.name} selects a fixed number of boxes, and {full} tiles filled "
-            f"it, so objects may be missing; "
-            "use smaller tiles, or export it without NMS."
+            f"{model.card.name} selects a fixed number of boxes, and {full} of the tiles filled it, so objects may be "
+            "missing; use smaller tiles, or export it without NMS."
         )
     return notes
 
 
-def _expanded(image: Image) -> Sequence[Path | Array]:
-    if not isinstance(image, Source):
-        return [image]
-    if not Path(image).is_dir():
-        return [Path(image)]
-    from workloads.data.dataset import files_in
+def sources_of(images: Image | Sequence[Image]) -> tuple[list[Path | Array], list[str]]:
+    """Each file and array, with folders expanded, and notes on what was left out of them."""
+    sources: list[Path | Array] = []
+    notes: list[str] = []
+    for image in [images] if isinstance(images, Source | np.ndarray) else images:
+        if isinstance(image, Source) and Path(image).is_dir():
+            from workloads.data.pairing import images_in  # the label readers are slow to load
 
-    if files := files_in(Path(image)):
-        return files
-    raise InputError(f"{image}: holds no image ({', '.join(IMAGE_SUFFIXES)})")
+            files, left_out = images_in(Path(image))
+            if not files:
+                raise InputError(f"{image}: holds no image")
+            sources += files
+            notes += left_out
+        else:
+            sources.append(Path(image) if isinstance(image, Source) else image)
+    return sources, notes

@@ -8,15 +8,16 @@ import cv2
 import numpy as np
 
 from workloads.boxes import Array, Boxes, Size, to_centres
-from workloads.data.dataset import Dataset, Sample, class_key, match_names
+from workloads.data.dataset import Dataset, Sample
 from workloads.detection.layouts.reading import Outputs
 from workloads.detection.layouts.table import LAYOUTS, readers_of
 from workloads.detection.pipeline import Detector, RunBatch, of_image, to_tensor
 from workloads.detection.plan import Settings, plan_for, size_to_fit
 from workloads.errors import WorkloadError
-from workloads.imagery.scene import ArrayScene, open_scene, resized
+from workloads.imagery.scene import ArrayScene, resized
 from workloads.models.card import PIXELS, Conventions, ModelCard, Trial
-from workloads.scoring.coco import score_coco
+from workloads.scoring.classes import to_dataset_classes
+from workloads.scoring.precision import score
 
 _MOST_SCENES, _MOST_TILES = 12, 40  # for each trial
 _REGION_TILES = 3  # a side, of the part of a large scene that is tried
@@ -52,13 +53,13 @@ def usual(card: ModelCard, run: RunBatch) -> Conventions:
 
 
 def open_questions(card: ModelCard, settings: Settings, scenes_wh: Sequence[Size]) -> list[str]:
-    """The unstated conventions that matter for these scenes. A scale given by the user means that they are tiled."""
+    """The conventions that matter for these scenes. A scale given by the user means that they are tiled."""
 
     def fit_matters(size_wh: Size) -> bool:
         return size_to_fit(size_wh, card.input_size(settings.tile_wh)) != size_wh
 
-    asks_fit = not settings.fit and settings.scale * card.scale == 1 and any(map(fit_matters, scenes_wh))
-    return [key for key in ("pixels", "colour", "fit") if key in card.unstated and (key != "fit" or asks_fit)]
+    asks_fit = not settings.fit and card.fit != "split" and settings.scale * card.scale == 1 and any(map(fit_matters, scenes_wh))
+    return ["pixels"] + ["colour"] * (card.channels == 3) + ["fit"] * asks_fit
 
 
 @dataclass(frozen=True)
@@ -86,10 +87,11 @@ class Trials:
         self._settings = replace(
             settings, confidence=_CONFIDENCE, fit=settings.fit if settings.fit != "split" else "tile"
         )
-        self._renamed = {class_key(old): new for old, new in (rename or {}).items()}
+        self._rename = rename
         self._excerpts = _excerpts(card, self._settings, data, bands)
         self._scores: dict[Conventions, tuple[float, float]] = {}  # with classes, and ignoring them
         self._layout = ""
+        self._refusals: list[WorkloadError] = []
 
     def best(self, start: Conventions, questions: Sequence[str]) -> Conventions:
         """Pixels and fit are tried together, since a model finds nothing while either is wrong. The rest follow."""
@@ -104,8 +106,11 @@ class Trials:
             chosen = self._winner(chosen, [replace(chosen, stretch=True)])
         if "first_class" in self._card.unstated and self._layout == "torchvision":
             chosen = self._winner(chosen, [replace(chosen, first_class=1 - chosen.first_class)])
-        trials = [Trial(tried, self._score(tried)) for tried in self._scores]
-        return replace(chosen, trials=tuple(sorted(trials, key=lambda trial: -trial.map50)), scenes=len(self._excerpts))
+        if self._refusals and not self._layout:
+            raise self._refusals[0]
+        trials = sorted((Trial(way, self._score(way)) for way in self._scores), key=lambda trial: -trial.map50)
+        tried = tuple(questions) if self._score(chosen) > _LEAST_LEAD else ()
+        return replace(chosen, trials=tuple(trials), scenes=len(self._excerpts), tried=tried, layout=self._layout)
 
     def _winner(self, holder: Conventions, rivals: Sequence[Conventions]) -> Conventions:
         """The best rival if it leads by more than so few objects could give by chance; otherwise the holder."""
@@ -128,19 +133,19 @@ class Trials:
         detector = self._detector(tried.applied(self._card))
         try:
             found = [self._detect(detector, excerpt) for excerpt in self._excerpts]
-        except WorkloadError:  # wrong pixels can give outputs that are of no layout; the real run reports other causes
+        except WorkloadError as error:  # wrong pixels can give outputs that are of no layout
+            self._refusals.append(error)
             found = [Boxes.of() for _ in self._excerpts]
         self._layout = detector.layout or self._layout
         samples = [excerpt.sample for excerpt in self._excerpts]
-        names = [self._renamed.get(class_key(name), name) for name in detector.class_names]
-        lookup = match_names(names, self._data.class_names)
-        if (lookup < 0).all():  # by number
-            lookup = np.where(np.arange(len(names)) < len(self._data.class_names), np.arange(len(names)), -1)
-        matched = [replace(boxes, classes=lookup[boxes.classes])[lookup[boxes.classes] >= 0] for boxes in found]
+        try:
+            matched = to_dataset_classes(found, detector.class_names, self._data, self._card.name, self._rename)[0]
+        except WorkloadError:  # no class is shared, so the score that ignores them decides
+            matched = [Boxes.of() for _ in found]
         classless = [replace(sample, boxes=_classless(sample.boxes)) for sample in samples]
         return (
-            score_coco(replace(self._data, samples=tuple(samples)), matched).map50,
-            score_coco(replace(self._data, samples=tuple(classless)), [_classless(boxes) for boxes in found]).map50,
+            score(replace(self._data, samples=tuple(samples)), matched).map50,
+            score(replace(self._data, samples=tuple(classless)), [_classless(boxes) for boxes in found]).map50,
         )
 
     def _detect(self, detector: Detector, excerpt: _Excerpt) -> Boxes:
@@ -160,9 +165,7 @@ def _excerpts(card: ModelCard, settings: Settings, data: Dataset, bands: Sequenc
         reach = np.multiply(tile_wh, (_REGION_TILES - 0.25) / (settings.scale * card.scale)).astype(int)
         region = _busy_region(sample, np.minimum(reach, sample.size_wh))
         shrinking = max(np.divide(sample.size_wh, tile_wh))
-        with open_scene(sample.image, bands) as scene:
-            if scene.size_wh != sample.size_wh:
-                continue  # scoring refuses it by name
+        with sample.open(bands, card.channels) as scene:
             shrunk = scene.window((0, 0, *scene.size_wh)) if shrinking <= _MOST_SHRINKING else None
             pixels = scene.window(region.tolist()).copy()
         if shrunk is not None and (spare := min(np.divide(sample.size_wh, tile_wh))) > 2:

@@ -24,6 +24,12 @@ PIXELS: dict[str, Levels] = {
     "imagenet": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
     "-1-1": ((127.5,), (127.5,)),
 }
+_PIXEL_WORDS: dict[Pixels, str] = {
+    "0-1": "pixels 0-1",
+    "0-255": "pixels 0-255",
+    "imagenet": "pixels normalised as for ImageNet",
+    "-1-1": "pixels from -1 to 1",
+}
 CONVENTIONS = ("pixels", "colour", "fit", "stretch", "first_class")
 METADATA_KEY = "orbitbench"
 MAX_INPUT_SIDE_PX = 8192
@@ -142,6 +148,8 @@ class Conventions:
     note: str = field(default="", compare=False)  # one line for the user; empty if nothing was open
     trials: tuple["Trial", ...] = field(default=(), compare=False, repr=False)  # the best first
     scenes: int = field(default=0, compare=False, repr=False)  # that each trial ran on
+    tried: tuple[str, ...] = field(default=(), compare=False, repr=False)  # the conventions that trials settled
+    layout: str = field(default="", compare=False, repr=False)  # as trials showed it
 
     @classmethod
     def of(cls, card: ModelCard) -> Self:
@@ -150,15 +158,16 @@ class Conventions:
     def applied(self, card: ModelCard) -> ModelCard:
         return replace(card, **{key: getattr(self, key) for key in CONVENTIONS}, unstated=())
 
-    def described(self, keys: Sequence[str] = CONVENTIONS) -> str:
+    def words(self) -> dict[str, str]:
         resized = "each scene resized to the input" + " without keeping its shape" * self.stretch
-        words = {
-            "pixels": f"pixels {self.pixels}" if isinstance(self.pixels, str) else "pixels by a mean and a std",
+        return {
+            "pixels": _PIXEL_WORDS.get(self.pixels, "pixels less a given mean, over a given std"),
             "colour": self.colour.upper(),
             "fit": resized if self.fit == "resize" else "scenes cut into tiles",
         }
-        listed = [words[key] for key in keys if key in words]
-        return ", ".join(listed + ["classes counted from 1"] * (self.first_class == 1))
+
+    def described(self, keys: Sequence[str] = ("pixels", "colour", "fit")) -> str:
+        return ", ".join([self.words()[key] for key in keys] + ["classes counted from 1"] * (self.first_class == 1))
 
 
 class Trial(NamedTuple):

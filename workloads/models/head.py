@@ -39,6 +39,10 @@ class Head:
         counts = [self.constant(node.input[-1]) for node in self._makers.values() if node.op_type == "TopK"]
         return max((int(numpy_helper.to_array(count).max()) for count in counts if _has_values(count)), default=0)
 
+    def position(self, name: str) -> int:
+        """Of the node that makes this tensor, in the graph's order."""
+        return list(self._makers).index(name)
+
     def width(self, node: onnx.NodeProto) -> int:
         """A learned layer's output channels; 0 for any other node."""
         if node.op_type not in _LEARNED:

@@ -1,12 +1,15 @@
 """The model file: a few lines of TOML beside an ONNX file, saying how it is fed and read."""
 
 import importlib.machinery
+import os
 import re
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, TypeAdapter
 
 from workloads.errors import WorkloadError
@@ -71,6 +74,41 @@ def read_model_file(path: Path) -> ModelFile:
     if "color" in content and "colour" not in content:
         content["colour"] = content.pop("color")
     return validated(TypeAdapter(ModelFile), content, path)
+
+
+def model_file_text(
+    card: ModelCard, network: Path, path: Path, assumed: Sequence[str], inputs: Mapping[str, Sequence[float | str]]
+) -> str:
+    """What is only assumed is written as a comment, so that it is still tried when there is labelled data."""
+    values = {
+        "onnx": Path(os.path.relpath(network.resolve(), path.resolve().parent)).as_posix(),
+        "layout": card.layout,
+        "pixels": pixels_value(card.pixels),
+        "colour": card.colour if card.channels == 3 else None,
+        "fit": card.fit,
+        "stretch": card.stretch if card.fit == "resize" and "fit" not in assumed else None,
+        "scale": card.scale if card.scale != 1 else None,
+        "classes": card.class_names,
+        "first_class": card.first_class or None,
+        "gsd_m": card.gsd_m,
+        "anchors": card.anchors,
+        "inputs": dict(inputs),
+    }
+    known = {key: value for key, value in values.items() if value not in (None, "", (), {})}
+    comments = [f"# {tomli_w.dumps({key: known.pop(key)}).strip()}  # assumed\n" for key in assumed if key in known]
+    hints = {"layout": '"my_module:decode"', "classes": '["ship"]', "gsd_m": "0.5"}
+    comments += [f"# {key} = {example}  # not known; an example\n" for key, example in hints.items() if key not in known]
+    plain = {key: value for key, value in known.items() if not isinstance(value, dict)}
+    tables = tomli_w.dumps({key: value for key, value in known.items() if key not in plain})
+    return tomli_w.dumps(plain) + "".join(comments) + (tables and f"\n{tables}")
+
+
+def pixels_value(pixels: Pixels) -> str | dict[str, list[float]]:
+    """As a model file gives it."""
+    if isinstance(pixels, str):
+        return pixels
+    unit = 1 if max(*pixels[0], *pixels[1]) > 1 else 255
+    return {key: [value / unit for value in values] for key, values in zip(("mean", "std"), pixels, strict=True)}
 
 
 def _pixels(given: str | _Levels, bands: int, path: Path) -> Pixels:

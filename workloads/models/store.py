@@ -37,6 +37,7 @@ class Model:
     path: Path | None = None  # the ONNX file; None for a weight-free graph
     files: tuple[Path, ...] = ()  # every file that was read
     original_input: str = ""
+    side_inputs: Mapping[str, SideInput] = field(default_factory=dict)  # as its model file gave them
 
     @cached_property
     def digest(self) -> str:
@@ -94,7 +95,7 @@ def _from_onnx(name: str, path: Path, side_inputs: Mapping[str, SideInput]) -> M
     known = ["pixels"] * bool(feeding.pixels) + ["colour"] * (card.channels != 3)
     unstated = tuple(key for key in card.unstated if key not in known)
     card = replace(card, pixels=feeding.pixels or card.pixels, unstated=unstated)
-    return Model(card, proto, path, (path, *sorted(weights)), feeding.original)
+    return Model(card, proto, path, (path, *sorted(weights)), feeding.original, side_inputs)
 
 
 def _with_head(card: ModelCard, proto: onnx.ModelProto) -> ModelCard:
