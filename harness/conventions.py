@@ -57,5 +57,7 @@ def _note(card: ModelCard, found: Conventions, questions: Sequence[str], data: D
     if not found.tried:
         return f"{start}, and found next to nothing on {where} whichever way was tried. Assumed: {taken}."
     own = next(map50 for way, map50 in found.trials if way == found)
-    rivals = " to ".join(sorted({f"{pick(map50 for way, map50 in found.trials if way != found):.2f}" for pick in (min, max)}))
+    rivals = " to ".join(
+        sorted({f"{pick(map50 for way, map50 in found.trials if way != found):.2f}" for pick in (min, max)})
+    )
     return f"{start}. Found by trials on {where}: {taken} (mAP50 {own:.2f}; otherwise {rivals})."

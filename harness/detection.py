@@ -1,6 +1,6 @@
 """`detect`: tiled detection, really executed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -86,22 +86,21 @@ def thresholding_first(model: Loaded, tiles: Sequence[Size]) -> Loaded:
     """The model without its box decoding, where ours gives the same boxes and there are tiles enough to gain by it."""
     if len(tiles) < _TILES_THAT_PAY_FOR_A_CUT or model.precision != "fp32":
         return model
+    blank = np.zeros((1, model.card.channels, *tiles[0][::-1]), np.float32)
+
+    def evaluate(graph: onnx.ModelProto) -> Sequence[Array]:
+        return open_runner(replace(model, proto=graph), "onnxruntime", 1).run(blank)
+
     try:
         shapes = {name: value.shape for name, value in model.graph(tiles[0]).values.items()}
-        cut = cut_at_heads(model.card, model.proto, tiles[0], shapes, _evaluated)
+        cut = cut_at_heads(model.card, model.proto, tiles[0], shapes, evaluate)
     except TargetError:  # a graph that cannot be traced may still run whole
         return model
     return replace(model, card=cut[0], proto=cut[1]) if cut else model
 
 
-def _evaluated(graph: onnx.ModelProto, inputs: Mapping[str, Array]) -> Sequence[Array]:
-    from targets.backends.onnx_runtime import run_once
-
-    return run_once(graph, inputs)
-
-
 def detector_for(model: Loaded, runner: Runner) -> Detector:
-    return Detector(model.card, runner.run, runner.lanes, runner.takes_bytes, reads_ahead=runner.threads > 1)
+    return Detector(model.card, runner.run, runner.lanes, reads_ahead=runner.threads > 1)
 
 
 def run_notes(model: Loaded, runner: Runner, found: Sequence[Found]) -> list[str]:
@@ -120,9 +119,9 @@ def sources_of(images: Image | Sequence[Image]) -> tuple[list[Path | Array], lis
     notes: list[str] = []
     for image in [images] if isinstance(images, Source | np.ndarray) else images:
         if isinstance(image, Source) and Path(image).is_dir():
-            from workloads.data.pairing import images_in  # the label readers are slow to load
+            from workloads.data.dataset import files_in  # the label readers are slow to load
 
-            files, left_out = images_in(Path(image))
+            files, left_out = files_in(Path(image)), []
             if not files:
                 raise InputError(f"{image}: holds no image")
             sources += files

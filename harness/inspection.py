@@ -97,7 +97,11 @@ def inspect(
 
 
 def _of_detector(
-    model: Loaded, data: Source | None, settings: Settings, rename: Mapping[str, str] | None, bands: Sequence[int] | None
+    model: Loaded,
+    data: Source | None,
+    settings: Settings,
+    rename: Mapping[str, str] | None,
+    bands: Sequence[int] | None,
 ) -> Inspection:
     own, notes = model.card, []
     if not data:
@@ -106,16 +110,24 @@ def _of_detector(
         scenes = training_scenes(load_dataset(Path(data)))
         conventions = settle(model, settings, scenes, rename, bands, doubting=True)
         notes += [*scenes.notes, f"Each way was tried on {conventions.scenes} labelled scenes of {scenes.name}."]
-        if overruled := [key for key in CONVENTIONS if key not in own.unstated and getattr(own, key) != getattr(conventions, key)]:
-            notes.append(f"What the model states ({', '.join(overruled)}) scores clearly worse. Use --out to correct it.")
+        if overruled := [
+            key for key in CONVENTIONS if key not in own.unstated and getattr(own, key) != getattr(conventions, key)
+        ]:
+            notes.append(
+                f"What the model states ({', '.join(overruled)}) scores clearly worse. Use --out to correct it."
+            )
     card = conventions.applied(own)
     outputs, layout = probe(card, trial_runner(model).run), conventions.layout
     try:
         layout = layout or (recognise(card, outputs, -1.0) or [""])[0]
     except WorkloadError as error:
         notes.append(str(error))
-    shapes = {value.name: list(array.shape) for value, array in zip(model.proto.graph.output, outputs.arrays, strict=True)}
-    return Inspection(model, replace(card, layout=layout), conventions, _sources(own, conventions.tried), shapes, notes, None)
+    shapes = {
+        value.name: list(array.shape) for value, array in zip(model.proto.graph.output, outputs.arrays, strict=True)
+    }
+    return Inspection(
+        model, replace(card, layout=layout), conventions, _sources(own, conventions.tried), shapes, notes, None
+    )
 
 
 def _sources(card: ModelCard, tried: Sequence[str]) -> dict[str, str]:

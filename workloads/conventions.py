@@ -58,7 +58,12 @@ def open_questions(card: ModelCard, settings: Settings, scenes_wh: Sequence[Size
     def fit_matters(size_wh: Size) -> bool:
         return size_to_fit(size_wh, card.input_size(settings.tile_wh)) != size_wh
 
-    asks_fit = not settings.fit and card.fit != "split" and settings.scale * card.scale == 1 and any(map(fit_matters, scenes_wh))
+    asks_fit = (
+        not settings.fit
+        and card.fit != "split"
+        and settings.scale * card.scale == 1
+        and any(map(fit_matters, scenes_wh))
+    )
     return ["pixels"] + ["colour"] * (card.channels == 3) + ["fit"] * asks_fit
 
 

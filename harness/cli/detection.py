@@ -23,9 +23,7 @@ app = Typer()
 @app.command()
 def detect(
     model: options.Model,
-    images: Annotated[
-        list[Path], Argument(metavar="IMAGE...", help="Image files, or folders of them.")
-    ],
+    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Image files, or folders of them.")],
     tile: options.Tile = None,
     overlap: options.Overlap = None,
     confidence: Annotated[

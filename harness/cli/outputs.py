@@ -36,7 +36,9 @@ class Wanted:
     def write(self, found: Detections, open_scene: Callable[[Path], AbstractContextManager[Scene]]) -> None:
         boxes, inputs = [result.boxes for result in found.found], [*self.images, *self.model_files]
         makers = {self.coco: formats.coco_results, self.dota: formats.dota_submission, self.geojson: formats.geojson}
-        write_outputs({path: make(self.images, boxes, found.class_names) for path, make in makers.items() if path}, inputs)  # type: ignore[operator]
+        write_outputs(
+            {path: make(self.images, boxes, found.class_names) for path, make in makers.items() if path}, inputs
+        )  # type: ignore[operator]
         for image, own, path in zip(self.images, boxes, self._picture_names(), strict=False):
             with open_scene(image) as scene:
                 write_outputs({path: drawing(scene, own, found.class_names, path.suffix)})

@@ -6,7 +6,7 @@ own decoding and ours give the same boxes for seeded random heads, so the shortc
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from workloads.models.card import ModelCard
 from workloads.models.head import Head
 
 Shapes = Mapping[str, Sequence[int]]
-Evaluate = Callable[[onnx.ModelProto, dict[str, Array]], Sequence[Array]]
+Evaluate = Callable[[onnx.ModelProto], Sequence[Array]]  # a graph's outputs for any image
 _RAW_LAYOUTS = {"yolov8": "yolov8-raw", "yolov5": "yolov5-raw", "yolox": "yolox-raw"}
 _CONFIDENCE = 0.3
 
@@ -33,14 +33,12 @@ def cut_at_heads(
     names = [layer.output[0] for layer in head.layers]
     if not head.after or card.selects or card.oriented or card.decoder or (card.fixed_batch or 1) > 1:
         return None
-    if not names or any(len(shapes.get(name, ())) != 4 for name in names):
+    reads_pixels = any(model.graph.input[0].name in node.input for node in head.after)
+    if reads_pixels or not names or any(len(shapes.get(name, ())) != 4 for name in names):
         return None
     rng = np.random.default_rng(0)
     heads = {name: rng.random(shapes[name], np.float32) * 6 - 4 for name in names}
-    tail = _tail(model, names, shapes)
-    if tail is None:
-        return None
-    decoded = Outputs(evaluate(tail, heads), size_wh)
+    decoded = Outputs(evaluate(_tail(model, heads, shapes)), size_wh)
     readers = {name: reader for name, reader in readers_of(card, decoded).items() if reader.shown or card.layout}
     if len(readers) != 1 or (layout := next(iter(readers))) not in _RAW_LAYOUTS:
         return None
@@ -49,7 +47,7 @@ def cut_at_heads(
     raw = replace(card, layout=_RAW_LAYOUTS[layout])
     if layout == "yolov5":
         # At logits of 0 each box is its anchor.
-        at_rest = Outputs(evaluate(tail, {name: np.zeros_like(heads[name]) for name in names}), size_wh)
+        at_rest = Outputs(evaluate(_tail(model, {name: 0 * heads[name] for name in names}, shapes)), size_wh)
         sizes = to_centres(readers[layout].decode(at_rest, 0).xyxy)[:, 2:]
         raw = replace(raw, anchors=_anchors(sizes, [math.prod(shapes[name][2:]) for name in names]))
     expected = _listed(readers[layout].decode(decoded, _CONFIDENCE))
@@ -58,31 +56,23 @@ def cut_at_heads(
         outputs = Outputs([heads[name] for name in kept], size_wh)
         reader = readers_of(raw, outputs).get(raw.layout)
         if reader and not reader.needs and _agree(_listed(reader.decode(outputs, _CONFIDENCE)), expected):
-            return raw, _part(model, model.graph.input, kept)
+            return raw, _part(model, kept, {})
     return None
 
 
-def _tail(model: onnx.ModelProto, heads: Sequence[str], shapes: Shapes) -> onnx.ModelProto | None:
-    """The decoding alone, with the heads as its inputs. None if it reads more of the network than shapes."""
-    inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shapes[name]) for name in heads]
+def _tail(model: onnx.ModelProto, heads: Mapping[str, Array], shapes: Shapes) -> onnx.ModelProto:
+    """The decoding alone, applied to these heads."""
     known = {
         node.output[0]: np.array(shapes[node.input[0]], np.int64)
         for node in model.graph.node
         if node.op_type == "Shape" and not node.attribute and node.input[0] in shapes
     }
-    tail = _part(model, inputs, [output.name for output in model.graph.output], known)
-    return None if any(model.graph.input[0].name in node.input for node in tail.graph.node) else tail
+    return _part(model, [output.name for output in model.graph.output], {**known, **heads})
 
 
-def _part(
-    model: onnx.ModelProto,
-    inputs: Iterable[onnx.ValueInfoProto],
-    outputs: Sequence[str],
-    known: Mapping[str, Array] | None = None,
-) -> onnx.ModelProto:
-    """The nodes and weights that lead from these inputs and known values to these outputs."""
-    given, known = {value.name: value for value in inputs}, known or {}
-    makers = {name: node for node in model.graph.node for name in node.output if name not in given and name not in known}
+def _part(model: onnx.ModelProto, outputs: Sequence[str], known: Mapping[str, Array]) -> onnx.ModelProto:
+    """The nodes and weights that lead to these outputs, from the image and from tensors whose values are known."""
+    makers = {name: node for node in model.graph.node for name in node.output if name not in known}
     needed, waiting = set(), list(outputs)
     while waiting:
         if (name := waiting.pop()) not in needed:
@@ -91,12 +81,14 @@ def _part(
     graph = helper.make_graph(
         [node for node in model.graph.node if any(name in needed and name in makers for name in node.output)],
         model.graph.name,
-        [value for name, value in given.items() if name in needed],
+        model.graph.input[:1],
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
         [tensor for tensor in model.graph.initializer if tensor.name in needed]
         + [numpy_helper.from_array(values, name) for name, values in known.items() if name in needed],
     )
-    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version, functions=model.functions)
+    return helper.make_model(
+        graph, opset_imports=model.opset_import, ir_version=model.ir_version, functions=model.functions
+    )
 
 
 def _anchors(sizes: Array, cells: Sequence[int]) -> tuple[tuple[float, ...], ...]:

@@ -97,7 +97,9 @@ def model_file_text(
     known = {key: value for key, value in values.items() if value not in (None, "", (), {})}
     comments = [f"# {tomli_w.dumps({key: known.pop(key)}).strip()}  # assumed\n" for key in assumed if key in known]
     hints = {"layout": '"my_module:decode"', "classes": '["ship"]', "gsd_m": "0.5"}
-    comments += [f"# {key} = {example}  # not known; an example\n" for key, example in hints.items() if key not in known]
+    comments += [
+        f"# {key} = {example}  # not known; an example\n" for key, example in hints.items() if key not in known
+    ]
     plain = {key: value for key, value in known.items() if not isinstance(value, dict)}
     tables = tomli_w.dumps({key: value for key, value in known.items() if key not in plain})
     return tomli_w.dumps(plain) + "".join(comments) + (tables and f"\n{tables}")
