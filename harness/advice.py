@@ -136,7 +136,8 @@ def _swaps(graph: Graph, engine: Engine) -> Iterator[Swap]:
 
 def _notes(model: Loaded, inference: Inference) -> Iterator[str]:
     engine, planned = inference.engine, inference.plan
-    unit, weights_mb = engine.unit, planned.weight_bytes / 1e6
+    unit, weights = engine.unit, float(planned.columns["weights"] @ ~inference.away)
+    weights_mb = weights * engine.element_bytes / 1e6
     if unit.single_cut and planned.fallback:
         yield f"The {engine.unit_name} is left only once, so everything after the first such operator falls back too."
     if unit.weight_cache_kib and weights_mb > (room_mb := unit.weight_cache_kib * 1024 / 1e6):

@@ -10,6 +10,8 @@ from targets.chips.spec import Chip, Runtime
 from targets.cost import power
 from targets.cost.memory import memory_table
 
+CHIP_FILE = "chip file"  # its kind, for the writer of outputs
+
 
 def listing(chips: Sequence[Chip]) -> Table:
     rows = [

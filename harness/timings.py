@@ -46,8 +46,6 @@ class _Row(Timing):
 
 
 def resolver(folder: Path = Path()) -> Resolve:
-    """A table's model files are looked for beside it first."""
-
     def resolve(timing: Timing) -> Graph:
         beside = folder / timing.model
         model = model_of(beside if beside.is_file() else timing.model, timing.classes)
@@ -75,6 +73,9 @@ def read_timings(source: Source, given: Mapping[str, str] | None = None) -> list
     if not 0 < len(rows) <= MAX_ROWS:
         raise InputError(f"{path}: needs 1 to {MAX_ROWS} timings, not {len(rows)}")
     _settle_decimals([row for _, row in rows], path)
+    for _, row in rows:  # a model's file is looked for beside the table first
+        if (beside := path.parent / row.get("model", "")[:255]).is_file():
+            row["model"] = str(beside)
     return [timing for where, row in rows for timing in _timings({**given, **row}, where)]
 
 

@@ -20,7 +20,7 @@ def targets(
     as_json: options.Json = False,
 ) -> None:
     """List the built-in chips, or show one chip's facts, error and sources."""
-    from harness.chip_facts import facts, listing
+    from harness.chip_facts import CHIP_FILE, facts, listing
     from harness.chips import chip_of
     from targets.backends.runner import usable_cores
     from targets.chips.host import unfitted_host
@@ -38,7 +38,7 @@ def targets(
         return
     chip = chip_of(name)
     if out:
-        write_outputs({out: sealed("chip file", chip_text(chip))}, [Path(name)])
+        write_outputs({out: sealed(CHIP_FILE, chip_text(chip))}, [Path(name)])
     print_json(chip.model_dump(mode="json")) if as_json else show(*facts(chip))
     tell([f"Wrote {out}."] * bool(out))
 

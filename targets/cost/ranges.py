@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from targets.cost.evidence import Basis
 
@@ -42,6 +42,7 @@ class Common:
     memory: dict[str, float]  # the terms of a runtime that has no [memory] table
     stage_cycles: dict[str, float]
     widths: dict[str, float]  # of the intervals, from measurements that were left out of the fits
+    errors: list[dict[str, Any]]  # what `validate` gives for them, kept so that a report need not refit
 
 
 @cache

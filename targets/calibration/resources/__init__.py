@@ -16,13 +16,14 @@ __all__ = ["Check", "fitted", "validate"]
 def fitted(chips: Mapping[str, Chip], resolve: Resolve) -> tuple[dict[str, Chip], dict[Path, str]]:
     """The chips with their tables of power and memory, and the file of what all chips share."""
     power, memory = watts.Watts(chips, resolve), megabytes.Megabytes(resolve)
+    checks = [*power.checks(), *memory.checks(), *cycles.checks()]
+    shown = ("name", "label", "left_out", "error", "baseline_error", "inside_interval")
     common = {
         "power_shares": power.shares(),
         "memory": memory.unknown_runtime(),
         "stage_cycles": cycles.fitted(),
-        "widths": {
-            check.name: round(check.width, 3) for check in (*power.checks(), *memory.checks(), *cycles.checks())
-        },
+        "widths": {check.name: round(check.width, 3) for check in checks},
+        "errors": [{key: _short(getattr(check, key)) for key in shown} | {"rows": len(check.rows)} for check in checks],
     }
     tables = {name: memory.given(chip).model_copy(update={"power": power.table(name)}) for name, chip in chips.items()}
     return tables, {COMMON_PATH: json.dumps(common, indent=1) + "\n"}
@@ -30,3 +31,7 @@ def fitted(chips: Mapping[str, Chip], resolve: Resolve) -> tuple[dict[str, Chip]
 
 def validate(chips: Mapping[str, Chip], resolve: Resolve) -> list[Check]:
     return [*watts.Watts(chips, resolve).checks(), *megabytes.Megabytes(resolve).checks(), *cycles.checks()]
+
+
+def _short(value: object) -> object:
+    return round(value, 3) if isinstance(value, float) else value

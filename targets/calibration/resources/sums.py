@@ -16,6 +16,20 @@ Mask = NDArray[np.bool_]
 Key = TypeVar("Key", bound=Hashable)
 
 
+LABELS = {
+    "power": "Power",
+    "power, in another mode": "Power in another mode",
+    "power, of a sibling": "Power from a sibling chip",
+    "power, from a label": "Power from a rating alone",
+    "idle, from a label": "Idle power from a rating alone",
+    "memory, by model": "Memory",
+    "memory": "Memory in another program",
+    "memory, of an unknown runtime": "Memory of an unmeasured runtime",
+    "stages": "The CPU's stages",
+    "stages on host": "Our own stages on this machine",
+}
+
+
 class Prior(NamedTuple):
     value: float
     # Standard deviations, as natural logarithms. Terms that name the same cause err together by that much.
@@ -102,6 +116,7 @@ class Checked(NamedTuple):
 @dataclass(frozen=True)
 class Check:
     name: str
+    label: str
     left_out: str
     baseline: str
     error: float  # mean, as a share of the measurement
@@ -135,7 +150,9 @@ def check_of(
         return sum(values) / len(values) if values else None
 
     return Check(
-        *names,
+        names[0],
+        LABELS[names[0]],
+        *names[1:],
         float(np.abs(predicted / measured - 1)[known].mean()),
         mean([abs(row.baseline / row.measured - 1) for row in rows if row.baseline is not None]),
         width_of(misses[known]),
