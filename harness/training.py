@@ -1,32 +1,36 @@
 """`train` and `reproduce`. Importing this needs the `train` extra."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter
 
 import workloads.networks  # noqa: F401 - says what to install if torch is missing
-from harness.execution import at_precision, open_runner
+from harness.evaluation import Scoring, score_model
 from harness.inputs import InputError
 from harness.jobs import outcomes_of
-from harness.loading import model_of
+from workloads.boxes import Boxes
 from workloads.data.dataset import Dataset
-from workloads.data.load import load_dataset
-from workloads.detection.pipeline import Detector
+from workloads.data.resolution import through, with_gsd
 from workloads.detection.plan import Settings
-from workloads.files import validated
+from workloads.files import read_toml, validated
+from workloads.imagery.camera import Camera
+from workloads.models.family import Member
 from workloads.papers import space_objects, tiled_targets
 from workloads.papers.experiment import Machinery
-from workloads.training import run
+from workloads.training.fit import Summary
 from workloads.training.recipe import Profile, Recipe, recipe_for
+from workloads.training.run import Run
+from workloads.training.run import train as train_one
 
+T = TypeVar("T")
 Paper = Literal["tiled-targets", "space-objects"]
 
 
-def changed_recipe(model: str, profile: Profile, changes: Mapping[str, object]) -> Recipe:
+def changed_recipe(model: str | Member, profile: Profile, changes: Mapping[str, object]) -> Recipe:
     """`changes` name fields of the recipe, or of its enhancement."""
     fields = asdict(recipe_for(model, profile))
     for key, value in changes.items():
@@ -37,23 +41,24 @@ def changed_recipe(model: str, profile: Profile, changes: Mapping[str, object]) 
     return validated(TypeAdapter(Recipe), fields, "the recipe")
 
 
-def train(
-    model: str,
-    data: Path,
-    out: Path,
-    recipe: Recipe,
-    weights: Path | None = None,
-    classes: Sequence[str] = (),
-    every_fold: bool = False,
-) -> list[dict[str, Any]]:
+def model_to_train(name: str) -> str | Member:
+    """A built-in name, or a file that describes a member of the family."""
+    if Path(name).suffix.lower() != ".toml":
+        return name.lower()
+    return validated(TypeAdapter(Member), read_toml(Path(name)), Path(name))
+
+
+def seen(dataset: Dataset, camera: Camera | None, gsd_m: float | None) -> Dataset:
+    return through(dataset, camera, gsd_m) if camera else with_gsd(dataset, gsd_m)
+
+
+def train(run: Run, dataset: Dataset, every_fold: bool = False) -> list[Summary]:
     """One run's summary, or one for each fold of a cross-validation."""
-    dataset = load_dataset(data, "train").only(classes)
-    if not every_fold:
-        return [run.train(model, dataset, recipe, out, weights)]
-    return [
-        run.train(model, dataset, replace(recipe, fold=fold), out / f"fold{fold}", weights)
-        for fold in range(recipe.folds)
-    ]
+    folds = (
+        replace(run, recipe=replace(run.recipe, fold=fold), folder=run.folder / f"fold{fold}")
+        for fold in range(run.recipe.folds)
+    )
+    return [train_one(each, dataset) for each in (folds if every_fold else [run])]
 
 
 def reproduce(
@@ -67,7 +72,7 @@ def reproduce(
     scheduler: str | None,
 ) -> list[Path]:
     """Returns each data set's `ablation.json`."""
-    machinery = Machinery(_open_detector, partial(_call_all, scheduler=scheduler))
+    machinery = Machinery(_detect, partial(finished, scheduler=scheduler))
     data, second = data.absolute(), second and second.absolute()  # a cluster's workers start elsewhere
     if paper == "space-objects":
         return space_objects.reproduce(
@@ -78,13 +83,17 @@ def reproduce(
     return tiled_targets.reproduce(data, out, changed_recipe("yolov5s", profile, changes), profile, seeds, machinery)
 
 
-def _open_detector(path: Path, precision: str, images: Dataset) -> Detector:
-    model = at_precision(model_of(path), precision, images, Settings())
-    runner = open_runner(model, "onnxruntime", tiles=[model.card.usual_wh] * len(images.samples))
-    return Detector(model.card, runner.run, runner.lanes)
+def _detect(model: Path, data: Dataset, precision: str, scale: float) -> list[Boxes]:
+    return score_model(model, data, Scoring(Settings(scale=scale), precision, backend="onnxruntime")).detections
 
 
-def _call_all(calls: Sequence[Callable[[], object]], scheduler: str | None) -> None:
-    """The other runs finish before a failure is raised."""
-    if errors := [outcome for _, outcome in outcomes_of(calls, scheduler) if isinstance(outcome, Exception)]:
+def finished(calls: Sequence[Callable[[], T]], scheduler: str | None) -> Iterator[tuple[int, T]]:
+    """Each call's position and result, as it ends. The other calls finish before a failure is raised."""
+    errors = []
+    for index, outcome in outcomes_of(calls, scheduler):
+        if isinstance(outcome, Exception):
+            errors.append(outcome)
+        else:
+            yield index, outcome
+    if errors:
         raise errors[0]

@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 
 import harness
 from harness.cli import options
+from harness.cli.data import AtGsd, Bits, Gsd, Mtf, SingleBand, Snr, camera_of
 from harness.cli.options import pairs, print_json, show, tell
 from harness.inputs import InputError
 
@@ -16,6 +17,7 @@ Data = Annotated[Path, Option(metavar="DATASET", help="Labelled imagery.")]
 Profile = Annotated[Literal["paper", "small"], Option(help="The paper's recipe, or one that takes minutes on a CPU.")]
 Epochs = Annotated[int | None, Option(min=1)]
 SidePx = Annotated[int | None, Option(metavar="PX", help="The side of the training input.")]
+Keep = Annotated[str | None, Option(metavar="CLASS,...", help="Only these classes; `paper` is the tiled paper's five.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="Any field of the recipe.")]
 
 app = Typer()
@@ -23,7 +25,9 @@ app = Typer()
 
 @app.command()
 def train(
-    model: Annotated[str, Argument(metavar="MODEL", help="A built-in name.")],
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A built-in name, or a network file such as `design` writes.")
+    ],
     data: Data,
     weights: Annotated[
         Path | None, Option(metavar="FILE", help="Start from this checkpoint, ours or ultralytics'.")
@@ -34,20 +38,30 @@ def train(
     size: SidePx = None,
     batch: Annotated[int | None, Option(min=1)] = None,
     seed: Annotated[int | None, Option(min=0)] = None,
-    keep: Annotated[
-        str | None, Option(metavar="CLASS,...", help="Only these classes; `paper` is the tiled paper's five.")
-    ] = None,
+    keep: Keep = None,
+    at_gsd: AtGsd = None,
+    gsd: Gsd = None,
+    mtf: Mtf = None,
+    snr: Snr = None,
+    bits: Bits = None,
+    single_band: SingleBand = False,
     cross_validate: Annotated[bool, Option("--cross-validate", help="Train once for each fold.")] = False,
     changes: Changes = None,
     as_json: options.Json = False,
 ) -> None:
-    """Train a built-in model by its paper's recipe, and export it as ONNX."""
+    """Train a model by its paper's recipe, and export it as ONNX."""
     from harness import training
+    from workloads.data.load import load_dataset
+    from workloads.training.run import Run
 
-    given = {"epochs": epochs, "size_px": size, "batch": batch, "seed": seed}
-    recipe = training.changed_recipe(model, profile, _chosen(given, changes))
-    out = out or Path("runs") / model
-    summaries = training.train(model, data, out, recipe, weights, options.class_list(keep), cross_validate)
+    network, camera = training.model_to_train(model), camera_of(at_gsd, mtf, snr, bits, single_band)
+    given = recipe_changes(changes, epochs=epochs, size_px=size, batch=batch, seed=seed)
+    out = out or Path("runs") / Path(model).stem
+    run = Run(network, training.changed_recipe(network, profile, given), out, weights)
+    dataset = training.seen(load_dataset(data, "train").only(options.class_list(keep)), camera, gsd)
+    if os.environ.get("RANK", "0") == "0":
+        tell(dataset.notes)
+    summaries = training.train(run, dataset, cross_validate)
     if os.environ.get("RANK", "0") != "0":
         return
     tell(dict.fromkeys(note for summary in summaries for note in summary["notes"]))
@@ -79,16 +93,18 @@ def reproduce(
 ) -> None:
     """Run a paper's whole ablation, and report it beside the paper's figures."""
     from harness import training
+    from harness.studies.reporting import check_folder
     from harness.studies.spec import Study, WorkloadSpec
     from reports.sections.papers import ablations
 
     out = out or Path("runs") / paper
+    check_folder(out / "report")
     files = training.reproduce(
         paper,
         data,
         out,
         profile,
-        _chosen({"epochs": epochs, "size_px": size}, changes),
+        recipe_changes(changes, epochs=epochs, size_px=size),
         seeds,
         second_data,
         scheduler,
@@ -110,14 +126,16 @@ def export(
     out: Annotated[Path | None, Option(metavar="FILE.onnx", help="Default: the checkpoint's name, as .onnx.")] = None,
 ) -> None:
     """Turn a checkpoint into ONNX with free batch, height and width."""
-    from workloads.networks.checkpoint import export_checkpoint
+    from workloads.networks.checkpoint import exported
+    from workloads.outputs import check_outputs, write_outputs
 
     written = out or checkpoint.with_suffix(".onnx")
-    if written.resolve() == checkpoint.resolve() or (not out and written.exists()):
+    if not out and written.exists():
         raise InputError(f"{written}: already exists; name the new file with --out")
-    export_checkpoint(checkpoint, written)
+    check_outputs({written: "model"}, [checkpoint])
+    write_outputs({written: exported(checkpoint)}, [checkpoint])
     show(f"Wrote {written}.")
 
 
-def _chosen(given: dict[str, int | None], changes: list[str] | None) -> dict[str, object]:
+def recipe_changes(changes: list[str] | None, **given: int | None) -> dict[str, object]:
     return {**{key: value for key, value in given.items() if value is not None}, **pairs(changes, "--set")}

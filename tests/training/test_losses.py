@@ -6,7 +6,9 @@ import pytest
 import torch
 from ultralytics.cfg import get_cfg
 
+from workloads.boxes import iou
 from workloads.networks.build import build
+from workloads.training.anchor_loss import cells_of
 from workloads.training.anchors import kmeans_anchors
 from workloads.training.loop import Trainer, learning_rate
 from workloads.training.recipe import TILED
@@ -55,6 +57,27 @@ def test_varifocal_loss_is_its_equation():
     assert found.tolist() == pytest.approx(
         [-q * (q * np.log(p) + (1 - q) * np.log(1 - p)), -0.75 * p**2 * np.log(1 - p)]
     )
+
+
+def test_varifocals_q_is_the_iou_of_each_positive(tiny):
+    network, images = network_and_images()
+    loss, seen = SplitLoss(network, replace(tiny, class_loss="varifocal")), {}
+    loss.stock.assigner.register_forward_hook(lambda _, given, found: seen.update(boxes=given[1], found=found))
+    loss.stock.bce.register_forward_hook(lambda _, given, __: seen.update(q=given[1]))
+    loss(network(images), LABELS, 128)
+    classes, truth, _, positive, _ = seen["found"]
+    positive = positive.bool()
+    expected = iou(seen["boxes"][positive].numpy(), truth[positive].numpy())
+    np.testing.assert_allclose(seen["q"][positive][range(len(expected)), classes[positive]], expected, atol=1e-4)
+    assert seen["q"].count_nonzero() == len(expected) > 0
+
+
+def test_more_cells_answer_for_a_large_object_only():
+    def cells(side, share):
+        return sorted(cells_of(torch.tensor([[5.3, 7.8, side, side]]), share, 16)[0].tolist())
+
+    assert cells(12.0, 0.0) == cells(2.0, 0.25) == [[4, 7], [5, 7], [5, 8]]  # YOLOv5's three
+    assert cells(6.0, 0.25) == [[4, 7], [4, 8], [5, 6], [5, 7], [5, 8], [6, 7], [6, 8]]
 
 
 @pytest.mark.parametrize(("share", "fires"), [(0.399, True), (0.4, False), (0.9, False)])

@@ -13,7 +13,8 @@ from workloads.models.card import ModelCard
 from workloads.models.catalog import BUILT_IN
 from workloads.models.store import graph_path
 from workloads.networks.build import build
-from workloads.networks.export import deployable, to_onnx, weight_free_graph
+from workloads.networks.export import deployable, to_onnx
+from workloads.networks.timed.graphs import weight_free_graph
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -16,7 +16,7 @@ from workloads.imagery.enhance import Enhancement
 from workloads.networks.checkpoint import load_checkpoint
 from workloads.papers import space_objects
 from workloads.training import loop
-from workloads.training.run import train
+from workloads.training.run import Run, train
 
 QUICK = ["--profile", "small", "--size", 64, "--epochs", 1, "--set", "images_per_epoch=8", "--set", "batch=4"]
 
@@ -30,14 +30,14 @@ def test_a_killed_run_resumes_to_the_same_weights_replay_included(frames, tiny, 
         replace(tiny, replay_tau=0.9, enhancement=Enhancement(True, True, clip_limit=3.0)),
         loop.Trainer.run_epoch,
     )
-    whole = train("yolo11n", frames, recipe, tmp_path / "whole")
+    whole = train(Run("yolo11n", recipe, tmp_path / "whole"), frames)
     with monkeypatch.context() as patch:
         patch.setattr(
             loop.Trainer, "run_epoch", lambda self, epoch, step: sys.exit() if epoch else real(self, epoch, step)
         )
         with pytest.raises(SystemExit):
-            train("yolo11n", frames, recipe, tmp_path / "killed")
-    assert train("yolo11n", frames, recipe, tmp_path / "killed")["images_seen"] == whole["images_seen"] > 16
+            train(Run("yolo11n", recipe, tmp_path / "killed"), frames)
+    assert train(Run("yolo11n", recipe, tmp_path / "killed"), frames)["images_seen"] == whole["images_seen"] > 16
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "whole"), rtol=0, atol=0)
     card = model_of(tmp_path / "whole/model.onnx").card
     assert (card.enhancement, card.fit) == (recipe.enhancement, "resize")
@@ -45,13 +45,13 @@ def test_a_killed_run_resumes_to_the_same_weights_replay_included(frames, tiny, 
         stage.name for stage in harness.simulate(tmp_path / "whole/model.onnx", "a1000", scene=1024).scene.stages
     ]
     with pytest.raises(WorkloadError, match="another epochs"):
-        train("yolo11n", frames, replace(recipe, epochs=3), tmp_path / "whole")
+        train(Run("yolo11n", replace(recipe, epochs=3), tmp_path / "whole"), frames)
 
 
 def test_with_no_small_objects_training_is_ordinary_and_says_so(frames, tiny, tmp_path):
     plain = replace(tiny, small_px=1.0)
-    summary = train("yolo11n", frames, replace(plain, replay_tau=0.4), tmp_path / "replay")
-    train("yolo11n", frames, plain, tmp_path / "plain")
+    summary = train(Run("yolo11n", replace(plain, replay_tau=0.4), tmp_path / "replay"), frames)
+    train(Run("yolo11n", plain, tmp_path / "plain"), frames)
     assert "Nothing could be replayed" in summary["notes"][0]
     torch.testing.assert_close(weights(tmp_path / "replay"), weights(tmp_path / "plain"), rtol=0, atol=0)
 
@@ -139,7 +139,7 @@ def test_the_tiled_paper_is_reproduced_in_one_command(command, space):
 
 
 def test_the_space_paper_is_reproduced_in_one_command(command, space, monkeypatch):
-    monkeypatch.setitem(space_objects.BUDGETS, "small", space_objects.Budget((1.0,), 1, 1.0, ""))
+    monkeypatch.setitem(space_objects.SWEEPS, "small", space_objects.Sweep((1.0,), 1, 1.0, ""))
     command("reproduce", "space-objects", "--data", space, *QUICK, "--seeds", 1)
     ablation = json.loads(Path("runs/space-objects/space/ablation.json").read_bytes())
     extra = {variant["name"]: variant["extra_samples"] for variant in ablation["variants"]}

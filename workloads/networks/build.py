@@ -5,7 +5,8 @@ from typing import Any
 from torch import nn
 from ultralytics.nn import tasks
 
-from workloads.models.catalog import ARCHITECTURES, Anchors
+from workloads.models.catalog import ARCHITECTURES
+from workloads.models.family import Member, member_of
 from workloads.networks.yolov5 import YoloV5
 
 # YOLO11's neck carried one level further down and back up. Layers 0 to 16 are stock; 2 is the 4× stage.
@@ -26,10 +27,12 @@ _P2_NECK = [
 ]
 
 
-def build(name: str, class_count: int, anchors: Anchors = ()) -> nn.Module:
+def build(name: str | Member, class_count: int) -> nn.Module:
+    if isinstance(name, Member):
+        return YoloV5(name, class_count)
     architecture = ARCHITECTURES[name]
     if architecture.builder == "yolov5":
-        return YoloV5(class_count, anchors or architecture.anchors, architecture.depth, architecture.width)
+        return YoloV5(member_of(architecture), class_count, architecture.anchors)
     network: nn.Module
     if architecture.builder == "ultralytics":
         network = _ultralytics(name, class_count)

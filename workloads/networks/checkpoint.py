@@ -10,11 +10,13 @@ from torch import nn
 from ultralytics.nn.tasks import guess_model_task, torch_safe_load
 
 from workloads.errors import WorkloadError
-from workloads.files import replacing, write_file
 from workloads.imagery.enhance import Enhancement
 from workloads.models.card import ModelCard
+from workloads.models.family import Member
 from workloads.networks.build import build
 from workloads.networks.export import to_onnx
+from workloads.networks.yolov5 import YoloV5
+from workloads.outputs import mark, replacing
 
 FORMAT = 1
 
@@ -27,11 +29,12 @@ class Checkpoint:
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    card = checkpoint.card
+    network, card = checkpoint.network, checkpoint.card
     content = {
         "orbitbench_format": FORMAT,
         "card": vars(card) | {"enhancement": vars(card.enhancement)},
-        "weights": checkpoint.network.state_dict(),
+        "member": vars(network.member) if isinstance(network, YoloV5) else None,
+        "weights": network.state_dict(),
         "resume": checkpoint.resume,
     }
     with replacing(path) as scratch:
@@ -49,7 +52,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
         if content["orbitbench_format"] > FORMAT:
             raise ValueError("it was written by a newer orbitbench")
         card = ModelCard(**content["card"] | {"enhancement": Enhancement(**content["card"]["enhancement"])})
-        network = build(card.name, len(card.class_names))
+        network = build(Member(**content["member"]) if content.get("member") else card.name, len(card.class_names))
         network.load_state_dict(content["weights"])
     except (
         pickle.UnpicklingError,
@@ -65,9 +68,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
     return Checkpoint(network, card, content["resume"])
 
 
-def export_checkpoint(path: Path, out: Path) -> None:
+def exported(path: Path) -> bytes:
+    """The checkpoint as an ONNX file."""
     checkpoint = load_checkpoint(path)
-    write_file(out, to_onnx(checkpoint.network, checkpoint.card).SerializeToString())
+    model = to_onnx(checkpoint.network, checkpoint.card)
+    model.metadata_props.add(key="generator", value=mark("model"))
+    return model.SerializeToString()
 
 
 def _from_ultralytics(path: Path) -> Checkpoint:

@@ -2,25 +2,16 @@
 
 import copy
 import io
-import lzma
 import warnings
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import onnxslim
 import torch
 from torch import nn
 from ultralytics.nn.modules import C2f, Detect
 
-from workloads.files import write_file
 from workloads.models.card import ModelCard
-from workloads.models.catalog import ARCHITECTURES
-from workloads.models.store import CLASS_WIDTH_KEY, PLACEHOLDER_CLASSES, graph_path
-from workloads.networks.build import build
-
-_WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "BatchNormalization", "LayerNormalization")
 
 
 def deployable(network: nn.Module) -> nn.Module:
@@ -58,36 +49,3 @@ def to_onnx(network: nn.Module, card: ModelCard) -> onnx.ModelProto:
                 dim.dim_param = f"{output.name}_{axis}" if axis else "batch"
     onnx.helper.set_model_props(model, card.metadata())
     return model
-
-
-def weight_free_graph(name: str) -> onnx.ModelProto:
-    torch.manual_seed(0)
-    network: Any = build(name, PLACEHOLDER_CLASSES)
-    for module in network.modules():  # equal tensors would be stored, and so counted, once
-        if isinstance(module, nn.BatchNorm2d):
-            for values in (module.weight, module.bias, module.running_mean, module.running_var):
-                nn.init.uniform_(values, 0.5, 1.5)  # type: ignore[arg-type]
-    for parameter in network.parameters():
-        if parameter.ndim == 1:
-            parameter.data += 0.01 * torch.rand_like(parameter)
-    builder = ARCHITECTURES[name].builder
-    if builder in ("timm", "torchvision"):
-        card = ModelCard(name, task="classify", has_weights=False, stride_px=1, usual_wh=(224, 224))
-    else:
-        task = {"seg": "segment", "pose": "pose"}.get(name.partition("-")[2], "detect")
-        card = ModelCard(name, task=task, has_weights=False)
-    model = to_onnx(network, card)
-    if builder == "ultralytics":
-        model.metadata_props.add(key=CLASS_WIDTH_KEY, value=str(network.model[-1].cv2[0][0].conv.in_channels))
-    weights = {tensor for node in model.graph.node if node.op_type in _WEIGHTED for tensor in node.input}
-    for tensor in model.graph.initializer:
-        if tensor.data_type == onnx.TensorProto.FLOAT and (tensor.name in weights or np.prod(tensor.dims) > 24):
-            tensor.ClearField("raw_data")
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-    model.producer_version = ""
-    return model
-
-
-def regenerate_graph(name: str) -> Path:
-    write_file(graph_path(name), lzma.compress(weight_free_graph(name).SerializeToString()))
-    return graph_path(name)

@@ -1,4 +1,4 @@
-"""Anchor-based YOLOv5 v6, and the tiled paper's lightweight form of it."""
+"""A member of the family in torch: anchor-based YOLOv5 v6, the tiled paper's form of it, or a designed one."""
 
 import math
 
@@ -7,15 +7,16 @@ from torch import Tensor, nn
 from ultralytics.nn.modules import C3, SPPF, Conv
 
 from workloads.models.catalog import Anchors
+from workloads.models.family import Layer, Member, stages
 
 
 class AnchorHead(nn.Module):
     anchors_px: Tensor  # (heads, anchors, 2)
 
-    def __init__(self, channels: list[int], class_count: int, anchors: Anchors) -> None:
+    def __init__(self, channels: list[int], strides: tuple[int, ...], class_count: int, anchors: Anchors) -> None:
         super().__init__()
         self.register_buffer("anchors_px", torch.tensor(anchors, dtype=torch.float32))
-        self.strides = (8, 16, 32)[: len(anchors)]
+        self.strides = strides
         self.anchor_count, self.class_count = len(anchors[0]), class_count
         convs = [nn.Conv2d(width, self.anchor_count * (class_count + 5), 1) for width in channels]
         for conv, stride in zip(convs, self.strides, strict=True):
@@ -47,40 +48,55 @@ class AnchorHead(nn.Module):
         return torch.cat([xy, wh, scores], 4).reshape(batch, -1, self.class_count + 5)
 
 
-class YoloV5(nn.Module):
-    """With one set of anchors it is the lightweight form: no 16× neck block, no bottom-up path, one head."""
+class _Plain(nn.Sequential):
+    """3×3 convolutions, each added to its input where the block has shortcuts."""
 
-    def __init__(self, class_count: int, anchors: Anchors, depth: float = 0.33, width: float = 0.5) -> None:
+    def __init__(self, channels: int, layer: Layer) -> None:
+        super().__init__(*(Conv(layer.channels if k else channels, layer.channels, 3) for k in range(layer.depth)))
+        self._shortcut = layer.shortcut
+
+    def forward(self, features: Tensor) -> Tensor:
+        for conv in self:
+            features = features + conv(features) if self._shortcut else conv(features)
+        return features
+
+
+def _module(channels: int, layer: Layer) -> nn.Module:
+    if layer.kind == "conv":
+        return Conv(channels, layer.channels, layer.kernel, layer.stride, layer.padding)
+    if layer.kind == "c3":
+        return C3(channels, layer.channels, layer.depth, layer.shortcut)
+    return SPPF(channels, layer.channels, 5) if layer.kind == "sppf" else _Plain(channels, layer)
+
+
+class YoloV5(nn.Module):
+    def __init__(self, member: Member, class_count: int, anchors: Anchors = ()) -> None:
+        """Without `anchors`, training or a checkpoint supplies them."""
         super().__init__()
-        self.lite = len(anchors) == 1
-        c2, c4, c8, c16, c32 = (math.ceil(base * width / 8) * 8 for base in (64, 128, 256, 512, 1024))
-        n3, n6, n9 = (max(round(base * depth), 1) for base in (3, 6, 9))
-        self.to8 = nn.Sequential(
-            Conv(3, c2, 6, 2, 2), Conv(c2, c4, 3, 2), C3(c4, c4, n3), Conv(c4, c8, 3, 2), C3(c8, c8, n6)
-        )
-        self.to16 = nn.Sequential(Conv(c8, c16, 3, 2), C3(c16, c16, n9))
-        pooling = SPPF(c32, c32, 5)
-        pooling.cv1.act = nn.SiLU()  # v6 has it; ultralytics' newer block leaves it out
-        self.to32 = nn.Sequential(Conv(c16, c32, 3, 2), C3(c32, c32, n3), pooling, Conv(c32, c16, 1))
+        self.member, self._stages = member, stages(member)
+        channels, widths = 3, {"": 0}
+        for stage in self._stages:
+            channels += widths[stage.joined]
+            modules = []
+            for layer in stage.layers:
+                modules.append(_module(channels, layer))
+                channels = layer.channels
+            widths[stage.name] = channels
+            self.add_module(stage.name, modules[0] if len(modules) == 1 else nn.Sequential(*modules))
         self.up = nn.Upsample(scale_factor=2)
-        self.neck16 = Conv(c32, c8, 1) if self.lite else nn.Sequential(C3(c32, c16, n3, False), Conv(c16, c8, 1))
-        self.neck8 = C3(c16, c8, n3, False)
-        if not self.lite:
-            self.down16, self.out16 = Conv(c8, c8, 3, 2), C3(c16, c16, n3, False)
-            self.down32, self.out32 = Conv(c16, c16, 3, 2), C3(c32, c32, n3, False)
-        self.head = AnchorHead([c8, c16, c32][: len(anchors)], class_count, anchors)
-        for module in self.modules():
-            if isinstance(module, nn.BatchNorm2d):
-                module.eps, module.momentum = 1e-3, 0.03
+        anchors = anchors or tuple(((4 * stride, 4 * stride),) * member.anchors for stride in member.heads)
+        read = [widths[stage.name] for stage in self._stages if stage.has_head]
+        self.head = AnchorHead(read, member.heads, class_count, anchors)
+        for module in list(self.modules()):
+            if isinstance(module, Conv):  # SPPF's too: v6 has one where ultralytics' newer block has none
+                module.act = nn.SiLU() if member.activation == "silu" else nn.ReLU(inplace=True)
+                module.bn.eps, module.bn.momentum = 1e-3, 0.03
 
     def forward(self, images: Tensor) -> Tensor | list[Tensor]:
-        at8 = self.to8(images)
-        at16 = self.to16(at8)
-        top32 = self.to32(at16)
-        top16 = self.neck16(torch.cat([self.up(top32), at16], 1))
-        features = [self.neck8(torch.cat([self.up(top16), at8], 1))]
-        if not self.lite:
-            features.append(self.out16(torch.cat([self.down16(features[-1]), top16], 1)))
-            features.append(self.out32(torch.cat([self.down32(features[-1]), top32], 1)))
-        result: Tensor | list[Tensor] = self.head(features)
+        features, made = images, {}
+        for stage in self._stages:
+            if stage.joined:
+                features = torch.cat([self.up(features) if stage.upsample else features, made[stage.joined]], 1)
+            made[stage.name] = features = getattr(self, stage.name)(features)
+        result: Tensor | list[Tensor] = self.head([made[stage.name] for stage in self._stages if stage.has_head])
         return result

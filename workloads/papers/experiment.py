@@ -1,49 +1,35 @@
 """What both papers' ablations share: train variants, score them on the same scenes, and compare."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from workloads.boxes import Array, Boxes
 from workloads.data.dataset import Dataset
-from workloads.detection.pipeline import Detector
-from workloads.detection.plan import SCORING_CONFIDENCE, Settings
-from workloads.files import read_json, write_file
+from workloads.errors import WorkloadError
+from workloads.models.store import load_model
+from workloads.outputs import write_file
 from workloads.papers.ablation import Ablation, Difference, Estimate, Pair, Variant
 from workloads.scoring.bootstrap import interval, resampled_scores
-from workloads.scoring.coco import score_coco
-from workloads.scoring.run import detect_all
+from workloads.scoring.precision import score
 from workloads.scoring.scores import Scores
 from workloads.training.recipe import Recipe
-from workloads.training.run import MODEL_FILE, SUMMARY_FILE, train
+from workloads.training.run import Run, train
 
 Subset = Literal["all", "small"]
-Summary = dict[str, Any]
 _METRICS: tuple[Literal["map50", "map50_95"], ...] = ("map50", "map50_95")
-
-
-@dataclass(frozen=True)
-class Run:
-    model: str
-    recipe: Recipe
-    folder: Path
-
-    @property
-    def summary(self) -> Summary:
-        found: Summary = read_json(self.folder / SUMMARY_FILE)
-        return found
 
 
 @dataclass(frozen=True)
 class Machinery:
     """What an experiment needs from outside."""
 
-    open_detector: Callable[[Path, str, Dataset], Detector]  # a model, a precision, and images to quantise by
-    call_all: Callable[[Sequence[Callable[[], object]]], object]  # here in turn, or on a cluster
+    detect: Callable[[Path, Dataset, str, float], list[Boxes]]  # by a model, in a set, at a precision and a scale
+    call_all: Callable[[Sequence[Callable[[], object]]], Iterable[object]]  # here in turn, or on a cluster
 
 
 @dataclass
@@ -58,19 +44,23 @@ class Experiment:
     input_wh: tuple[int, int] = (0, 0)
     _draws: dict[tuple[str, Subset], Array] = field(default_factory=dict)
 
+    @property
+    def record(self) -> Path:
+        return self.folder / "ablation.json"
+
     def plan(self, name: str, model: str, recipe: Recipe) -> Run:
         self.runs.append(Run(model, recipe, self.folder.absolute() / f"{name}-seed{recipe.seed}"))
         return self.runs[-1]
 
     def train(self) -> None:
         """Every planned run. Those that are finished return at once."""
-        self.machinery.call_all([partial(train, run.model, self.training, run.recipe, run.folder) for run in self.runs])
+        if self.folder.exists() and any(self.folder.iterdir()) and not any(self.folder.glob("*/run.json")):
+            raise WorkloadError(f"{self.folder}: holds files that are not an ablation's; choose another folder")
+        list(self.machinery.call_all([partial(train, run, self.training) for run in self.runs]))
 
     def detect(self, run: Run, precision: str, scale: float) -> list[Boxes]:
-        detector = self.machinery.open_detector(run.folder / MODEL_FILE, precision, self.training)
-        self.input_wh = detector.card.usual_wh
-        found = detect_all(detector, self.test, Settings(confidence=SCORING_CONFIDENCE, scale=scale))
-        return [result.boxes for result in found]
+        self.input_wh = load_model(str(run.onnx)).card.usual_wh
+        return self.machinery.detect(run.onnx, self.test, precision, scale)
 
     def score(self, name: str, runs: Sequence[Run], scale: float = 1.0, small: Sequence[int] = ()) -> list[Boxes]:
         """Score a variant's seeds at each precision, and in FP32 on the images listed in `small` too.
@@ -92,16 +82,16 @@ class Experiment:
             estimates, scores, self._draws[name, subset] = _scored(self.test.subset(images), kept)
             self.variants[name, subset] = Variant(
                 name=name,
-                model=first.model,
+                model=str(first.model),
                 scale=scale,
                 subset=subset,
                 images=len(images),
                 map50=estimates[0],
                 map50_95=estimates[1],
                 deployed=deployed if subset == "all" else {},
-                seeds=[(score.map50, score.map50_95) for score in scores],
+                seeds=[(each.map50, each.map50_95) for each in scores],
                 by_class={
-                    key: np.mean([score.by_class[key] for score in scores], 0).tolist() for key in scores[0].by_class
+                    key: np.mean([each.by_class[key] for each in scores], 0).tolist() for key in scores[0].by_class
                 },
                 images_seen=first.summary["images_seen"],
                 extra_samples=sum(row["extra_samples"] for row in history),
@@ -150,14 +140,14 @@ class Experiment:
             differences=self.differences,
             notes=notes + list(dict.fromkeys(note for summary in summaries for note in summary["notes"])),
         )
-        write_file(self.folder / "ablation.json", record.model_dump_json(indent=1) + "\n")
-        return self.folder / "ablation.json"
+        write_file(self.record, record.model_dump_json(indent=1) + "\n")
+        return self.record
 
 
 def _scored(test: Dataset, by_seed: Sequence[Sequence[Boxes]]) -> tuple[tuple[Estimate, Estimate], list[Scores], Array]:
-    scores = [score_coco(test, found) for found in by_seed]
+    scores = [score(test, found) for found in by_seed]
     draws = np.mean([resampled_scores(test, found) for found in by_seed], 0)
-    at50, over_all = np.mean([(score.map50, score.map50_95) for score in scores], 0)
+    at50, over_all = np.mean([(each.map50, each.map50_95) for each in scores], 0)
     return (_estimate(at50, draws[:, 0]), _estimate(over_all, draws[:, 1])), scores, draws
 
 

@@ -10,25 +10,28 @@ from matplotlib.figure import Figure
 from workloads.boxes import Array, area
 from workloads.data.dataset import Dataset
 from workloads.data.load import load_dataset, load_splits
-from workloads.files import replacing
+from workloads.outputs import replacing
 from workloads.papers import published
 from workloads.papers.ablation import Pair
-from workloads.papers.experiment import Experiment, Machinery, Run
+from workloads.papers.experiment import Experiment, Machinery
 from workloads.scoring.operating import confusion_matrix
 from workloads.training.recipe import Recipe
+from workloads.training.run import Run
 
 
 @dataclass(frozen=True)
-class Budget:
+class Sweep:
+    """How widely a profile tries values of τ, and which larger scales of YOLO11 it adds."""
+
     taus: tuple[float, ...]
     tau_folds: int
     tau_epoch_share: float
     larger_scales: str
 
 
-BUDGETS = {
-    "paper": Budget(tuple(step / 10 for step in range(1, 11)), 10, 1.0, "smlx"),
-    "small": Budget((0.2, 0.4, 0.6), 1, 0.3, ""),
+SWEEPS = {
+    "paper": Sweep(tuple(step / 10 for step in range(1, 11)), 10, 1.0, "smlx"),
+    "small": Sweep((0.2, 0.4, 0.6), 1, 0.3, ""),
 }
 
 
@@ -42,15 +45,15 @@ def reproduce(
     second: Path | None = None,
 ) -> list[Path]:
     """`seeds` repeats the baseline alone, to show the noise."""
-    budget = BUDGETS[profile]
+    sweep = SWEEPS[profile]
     experiments = [_experiment(path, out, machinery) for path in (data, second) if path]
     if len(experiments) > 1 and experiments[0].folder == experiments[1].folder:
         experiments[1].folder = out / f"{experiments[0].folder.name}-second"
-    tau, note = choose_tau(experiments[0], recipe, budget)
+    tau, note = choose_tau(experiments[0], recipe, sweep)
     records = []
     for experiment, tables in zip(experiments, (published.SPARK_SCORES, published.SPEED_SCORES), strict=False):
         first = experiment is experiments[0]
-        runs = train_variants(experiment, recipe, tau, seeds, budget.larger_scales if first else "")
+        runs = train_variants(experiment, recipe, tau, seeds, sweep.larger_scales if first else "")
         notes = _score(experiment, runs, recipe, tables, published.SPARK_SMALL_SCORES if first else {})
         records.append(experiment.save("space-objects", profile, replace(recipe, replay_tau=tau), [note, *notes]))
     return records
@@ -65,9 +68,9 @@ def _experiment(data: Path, out: Path, machinery: Machinery) -> Experiment:
     return Experiment(training, test, out / data.resolve().stem, machinery)
 
 
-def choose_tau(experiment: Experiment, recipe: Recipe, budget: Budget) -> tuple[float, str]:
+def choose_tau(experiment: Experiment, recipe: Recipe, sweep: Sweep) -> tuple[float, str]:
     """By cross-validation on the training set alone. A tie goes to the value nearest the paper's 0.4."""
-    share = budget.tau_epoch_share
+    share = sweep.tau_epoch_share
     short = replace(
         recipe,
         epochs=max(1, round(recipe.epochs * share)),
@@ -76,16 +79,16 @@ def choose_tau(experiment: Experiment, recipe: Recipe, budget: Budget) -> tuple[
     runs = {
         tau: [
             experiment.plan(f"tau{tau:g}-fold{fold}", "yolo11n", replace(short, replay_tau=tau, fold=fold))
-            for fold in range(budget.tau_folds)
+            for fold in range(sweep.tau_folds)
         ]
-        for tau in budget.taus
+        for tau in sweep.taus
     }
     experiment.train()
     scores = {tau: float(np.mean([run.summary["best"]["map50_95"] for run in folds])) for tau, folds in runs.items()}
     best = max(scores, key=lambda tau: (scores[tau], -abs(tau - 0.4)))
     listed = ", ".join(f"{tau:g}: {score:.3f}" for tau, score in scores.items())
     return best, (
-        f"τ = {best:g} had the best mAP50-95 on {budget.tau_folds} of {recipe.folds} folds of the training set "
+        f"τ = {best:g} had the best mAP50-95 on {sweep.tau_folds} of {recipe.folds} folds of the training set "
         f"after {short.epochs} epochs ({listed})."
     )
 

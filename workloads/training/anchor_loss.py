@@ -7,17 +7,19 @@ from torch.nn.functional import one_hot
 from ultralytics.utils.metrics import bbox_iou
 
 from workloads.networks.yolov5 import AnchorHead
+from workloads.training.recipe import Recipe
 
 _BOX_GAIN, _CLASS_GAIN = 0.05, 0.1
-_OBJECT_GAINS = (4.0, 1.0, 0.4)  # per head: fine maps are mostly background
+_OBJECT_GAINS = {4: 4.0, 8: 4.0, 16: 1.0, 32: 0.4}  # by stride: fine maps are mostly background
 _MAX_RATIO = 4.0  # (2σ)² cannot stretch an anchor further
+_REACH = 2  # in cells; a box can move one cell from its own, so those further off cannot fit it
 
 
 class AnchorLoss:
     names = ("box", "object", "class")
 
-    def __init__(self, head: AnchorHead) -> None:
-        self._head = head
+    def __init__(self, head: AnchorHead, recipe: Recipe) -> None:
+        self._head, self._recipe = head, recipe
 
     def __call__(self, maps: list[Tensor], labels: Tensor, side_px: int) -> Tensor:
         """The three terms, each summed over the batch. `labels`: image, class, x, y, width, height."""
@@ -26,7 +28,7 @@ class AnchorLoss:
         for level, logits in enumerate(maps):
             logits, stride = logits.float(), self._head.strides[level]
             label, anchor = matched[:, level].nonzero(as_tuple=True)
-            cell, which = _cells(labels[label, 2:4] / stride, logits.shape[3], logits.shape[2])
+            cell, which = cells_of(labels[label, 2:] / stride, self._recipe.centre_share, logits.shape[2])
             truth, anchor = labels[label[which]], anchor[which]
             index = (truth[:, 0].long(), anchor, cell[:, 1], cell[:, 0])
             target = torch.zeros(logits.shape[:4], device=logits.device)
@@ -42,7 +44,8 @@ class AnchorLoss:
                 # Where two objects claim one cell, the better fit decides; assignment order would be random.
                 flat = (torch.stack(index, 1) * torch.tensor(target.stride(), device=target.device)).sum(1)
                 target.view(-1).scatter_reduce_(0, flat, overlap.detach(), "amax")
-            terms[1] += _OBJECT_GAINS[level] * max(1, (side_px / 640) ** 2) * bce(logits[..., 4], target)
+            gain = self._recipe.object_gain * _OBJECT_GAINS[stride] * max(1, (side_px / 640) ** 2)
+            terms[1] += gain * bce(logits[..., 4], target)
         return terms * len(maps[0]) * 3 / len(maps)
 
     def match(self, sizes_wh: Tensor) -> Tensor:
@@ -52,10 +55,18 @@ class AnchorLoss:
         return (worst < _MAX_RATIO) | (worst == worst.amin((1, 2), keepdim=True))
 
 
-def _cells(centres: Tensor, columns: int, rows: int) -> tuple[Tensor, Tensor]:
-    """Each centre's cell and its two nearest neighbours, with the centre that each belongs to."""
-    own = centres.floor()
-    lean = torch.where(centres - own < 0.5, -1.0, 1.0)
-    cells = torch.cat([own + lean * centres.new_tensor(axis) for axis in ((0, 0), (1, 0), (0, 1))]).long()
-    inside = (cells >= 0).all(1) & (cells[:, 0] < columns) & (cells[:, 1] < rows)
-    return cells[inside], torch.arange(len(centres), device=centres.device).repeat(3)[inside]
+def cells_of(boxes: Tensor, centre_share: float, side: int) -> tuple[Tensor, Tensor]:
+    """The cells (x, y) that answer for each box (x, y, width, height, in cells), with the box of each.
+
+    YOLOv5 takes the centre's cell and its two nearest neighbours. On a large object, the cells around those look
+    just the same, and training them as background holds every score down. `centre_share` adds them.
+    """
+    steps = torch.arange(-_REACH, _REACH + 1, device=boxes.device)
+    moves = torch.cartesian_prod(steps, steps)
+    cells = boxes[:, None, :2].floor().long() + moves
+    away = cells + 0.5 - boxes[:, None, :2]
+    nearest = (moves.abs().sum(1) <= 1) & ((away > -1) & (away <= 1)).all(2)
+    radii = (centre_share * boxes[:, None, 2:]).clamp(1e-6, _REACH + 0.5)
+    central = (away / radii).square().sum(2) < 1
+    which, move = ((nearest | central) & ((cells >= 0) & (cells < side)).all(2)).nonzero(as_tuple=True)
+    return cells[which, move], which

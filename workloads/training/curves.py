@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from workloads.files import replacing
+from workloads.outputs import replacing
 
 
 def plot_curves(history: Sequence[Mapping[str, float]], path: Path) -> None:

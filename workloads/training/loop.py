@@ -16,6 +16,7 @@ from workloads.boxes import Array
 from workloads.errors import WorkloadError
 from workloads.networks.yolov5 import YoloV5
 from workloads.training.anchor_loss import AnchorLoss
+from workloads.training.distil import Teacher
 from workloads.training.recipe import Recipe
 from workloads.training.replay import Replay
 from workloads.training.samples import Key, Samples
@@ -48,7 +49,7 @@ def _unchanged(item: Any) -> Any:
 
 
 class Trainer:
-    def __init__(self, network: nn.Module, samples: Samples, recipe: Recipe) -> None:
+    def __init__(self, network: nn.Module, samples: Samples, recipe: Recipe, teacher: nn.Module | None = None) -> None:
         self.recipe, self.samples = recipe, samples
         grouped = torch.distributed.is_initialized()
         self.rank, self.ranks = (
@@ -58,7 +59,10 @@ class Trainer:
             raise WorkloadError(f"a batch of {recipe.batch} does not divide among {self.ranks} processes")
         self.device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
         self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.loss = AnchorLoss(network.head) if isinstance(network, YoloV5) else SplitLoss(network, recipe)
+        self.loss = AnchorLoss(network.head, recipe) if isinstance(network, YoloV5) else SplitLoss(network, recipe)
+        self._teacher = None
+        if isinstance(teacher, YoloV5) and isinstance(network, YoloV5):
+            self._teacher = Teacher(teacher.to(self.device), network)
         # The average's memory shrinks with the run, or a short one would end on its early weights.
         self.ema = ModelEMA(network, tau=2000, decay=1 - 1 / (1 + 0.03 * recipe.epochs * samples.steps_per_epoch))
         self.replay = Replay(recipe, samples.steps_per_epoch)
@@ -122,7 +126,8 @@ class Trainer:
         if not terms.isfinite().all():
             raise WorkloadError("the loss is no longer finite; try a lower learning rate")
         self.optimiser.zero_grad()
-        (terms.sum() * self.ranks).backward()  # type: ignore[no-untyped-call]
+        taught = self._teacher.loss(pixels, outputs) if self._teacher else 0
+        ((terms.sum() + taught) * self.ranks).backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(self.network.parameters(), 10.0, foreach=True)
         self.optimiser.step()
         self.ema.update(self.network)

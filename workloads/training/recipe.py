@@ -6,6 +6,7 @@ from typing import Literal
 from workloads.errors import WorkloadError
 from workloads.imagery.enhance import Enhancement
 from workloads.models.catalog import BUILT_IN
+from workloads.models.family import Member
 
 Profile = Literal["paper", "small"]
 
@@ -36,6 +37,8 @@ class Recipe:
     turns: bool = False  # quarter turns and vertical flips, besides left-right flips
     jitter: float = 0.0  # brightness and colour
     enhancement: Enhancement = field(default_factory=Enhancement)
+    centre_share: float = 0.0  # cells this near an object's centre, as a share of its side, answer for it too
+    object_gain: float = 1.0  # on the objectness loss
     class_loss: Literal["bce", "varifocal"] = "bce"
     replay_tau: float | None = None  # Algorithm 1's τ; None turns replay off
     replay_share: float = 0.25  # of a batch, added when replay fires
@@ -55,20 +58,23 @@ SPACE = Recipe(640, 100, 64, "resize", mosaic_off_epochs=10, zoom=0.5, jitter=0.
 # A few thousand steps on a CPU: AdamW gets much further than SGD in that time.
 TILED_SMALL = replace(
     TILED,
-    size_px=224,
-    epochs=10,
-    images_per_epoch=1200,
+    size_px=192,
+    epochs=8,
+    images_per_epoch=1000,
     optimiser="adamw",
-    learning_rate=0.002,
+    learning_rate=0.004,
     step_epochs=None,
     patience_epochs=None,
-    check_every_epochs=2,
+    check_every_epochs=4,
+    folds=5,
     background_share=0.4,
-    mosaic=0.5,
+    mosaic=0.0,
     multi_scale=0.0,
     zoom=0.25,
     turns=True,
     jitter=0.25,
+    centre_share=0.25,
+    object_gain=0.4,
 )
 SPACE_SMALL = replace(
     SPACE,
@@ -87,8 +93,14 @@ SPACE_SMALL = replace(
 )
 
 
-def recipe_for(model: str, profile: Profile) -> Recipe:
-    if model not in BUILT_IN:
-        raise WorkloadError(f"{model}: only a built-in model can be trained: {', '.join(BUILT_IN)}")
-    paper, small = (TILED, TILED_SMALL) if BUILT_IN[model].anchors else (SPACE, SPACE_SMALL)
+def has_anchors(model: str | Member) -> bool:
+    return isinstance(model, Member) or bool(BUILT_IN[model].anchors)
+
+
+def recipe_for(model: str | Member, profile: Profile) -> Recipe:
+    if isinstance(model, str) and model not in BUILT_IN:
+        raise WorkloadError(
+            f"{model}: give a network file (.toml), or one of these built-in models: {', '.join(BUILT_IN)}"
+        )
+    paper, small = (TILED, TILED_SMALL) if has_anchors(model) else (SPACE, SPACE_SMALL)
     return paper if profile == "paper" else small

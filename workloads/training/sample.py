@@ -11,15 +11,27 @@ from onnx import helper, numpy_helper
 from workloads.data import synthetic
 from workloads.data.load import load_dataset
 from workloads.data.write import write_dataset
-from workloads.files import write_file
 from workloads.imagery.scene import read_rgb
 from workloads.models.catalog import DOTA_CLASSES
 from workloads.models.store import SAMPLE_PATH
+from workloads.outputs import write_file
 from workloads.training.recipe import TILED_SMALL
-from workloads.training.run import MODEL_FILE, train
+from workloads.training.run import Run, train
 
 SEED = 1000  # away from the seeds that tests and first runs draw their scenes from
 _LARGE = ("truck", "bus")
+_RECIPE = replace(
+    TILED_SMALL,
+    size_px=224,
+    epochs=14,
+    images_per_epoch=1200,
+    learning_rate=0.002,
+    check_every_epochs=7,
+    folds=10,
+    mosaic=0.5,
+    centre_share=0.0,
+    object_gain=1.0,
+)
 
 
 def rebuild_sample(kit: Path, work: Path) -> Path:
@@ -37,13 +49,9 @@ def rebuild_sample(kit: Path, work: Path) -> Path:
     )
     if not folder.exists():
         write_dataset(folder, chain(synthetic.generate("overhead", 100, (544, 544), SEED), real), DOTA_CLASSES)
-    train(
-        "yolov5s-lite",
-        load_dataset(folder),
-        replace(TILED_SMALL, epochs=14, check_every_epochs=7),
-        work / "run",
-    )
-    write_file(SAMPLE_PATH, _stored_in_half(onnx.load(work / "run" / MODEL_FILE)).SerializeToString())
+    run = Run("yolov5s-lite", _RECIPE, work / "run")
+    train(run, load_dataset(folder))
+    write_file(SAMPLE_PATH, _stored_in_half(onnx.load(run.onnx)).SerializeToString())
     return SAMPLE_PATH
 
 

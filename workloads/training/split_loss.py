@@ -1,4 +1,4 @@
-"""Ultralytics' YOLO11 loss, unchanged, with a record of how much of it small objects caused."""
+"""Ultralytics' YOLO11 loss, or the paper's form of it, with a record of how much of it small objects caused."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +23,14 @@ class Varifocal(nn.Module):
         return weight * nn.functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
 
 
+def _with_iou_targets(_: nn.Module, given: tuple[Tensor, ...], assigned: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Equation 6's q is the IoU of a positive's box with its object, where the assigner gives an alignment score."""
+    classes, truth, scores, positive, objects = assigned
+    overlap = bbox_iou(given[1], truth, xywh=False) * positive[..., None]
+    quality = torch.zeros_like(scores, dtype=overlap.dtype).scatter_(2, classes.long()[..., None], overlap)
+    return classes, truth, quality, positive, objects
+
+
 @dataclass(frozen=True)
 class LossParts:
     """The loss per image, by what each anchor point was assigned to."""
@@ -45,6 +53,7 @@ class SplitLoss:
         self.stock.assigner.stride_val = ASSIGNER_FLOOR_PX
         if recipe.class_loss == "varifocal":
             self.stock.bce = Varifocal()
+            self.stock.assigner.register_forward_hook(_with_iou_targets)
         self._small_area_px = recipe.small_px**2
         self._seen: dict[str, Any] = {}
         self.stock.bce.register_forward_hook(lambda _, __, loss: self._seen.update(classes=loss))

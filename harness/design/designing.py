@@ -1,0 +1,146 @@
+"""From labelled imagery and a chip to a trained detector and its record. Importing this needs the `train` extra."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import tomli_w
+from pydantic import TypeAdapter
+
+import workloads.networks  # noqa: F401 - says what to install if torch is missing
+from harness.cache import code_digest, digest, keep, recall
+from harness.design.aim import Aim
+from harness.evaluation import Scoring, score_model
+from harness.loading import model_of
+from harness.training import finished
+from targets.chips.engine import Engine
+from targets.plan import plan
+from workloads.data.dataset import Dataset
+from workloads.data.digest import data_digest, pinned
+from workloads.design.choice import EFFORTS, shortlist
+from workloads.design.record import Chip, Design, Trained
+from workloads.design.search import BASELINE, ORIGINAL, Entry, Search
+from workloads.models.catalog import BUILT_IN
+from workloads.models.family import member_of
+from workloads.outputs import check_outputs, sealed, write_outputs
+from workloads.papers.ablation import Estimate
+from workloads.scoring.bootstrap import Spread, interval
+from workloads.training.recipe import Profile, Recipe
+from workloads.training.run import Run, parts_of
+
+FILES = {"model.onnx": "model", "network.toml": "network", "design.json": "design"}
+_SPREAD = TypeAdapter(Spread)
+_CALIBRATION_SCENES = 32
+
+
+@dataclass(frozen=True)
+class Brief:
+    training: Dataset
+    validation: Dataset
+    engine: Engine
+    aim: Aim
+    profile: Profile
+    recipe: Recipe
+    seeds: int = 2  # of the baseline
+
+
+def design(brief: Brief, out: Path, runs: Path, scheduler: str | None = None) -> Design:
+    check_outputs({out / name: kind for name, kind in FILES.items()})
+    data, aim, engine, effort = brief.training, brief.aim, brief.engine, EFFORTS[brief.profile]
+    fitted, fold = parts_of(pinned(data), brief.recipe)
+    pricing = aim.pricing(data, engine)
+    calibration = fitted.subset(np.random.default_rng(0).permutation(len(fitted.samples))[:_CALIBRATION_SCENES])
+    scored = partial(_scored, engine=engine, calibration=calibration)
+    search = Search(
+        data,
+        brief.recipe,
+        effort,
+        runs.absolute(),
+        partial(finished, scheduler=scheduler),
+        lambda run: scored(run, fold).map50.value,
+    )
+    tile_wh = (max(brief.recipe.size_px, 640),) * 2
+    paper = [
+        Entry(aim.priced(member_of(BUILT_IN[name]), tile_wh, pricing)[0], search.run_of(name, seed))
+        for name, seeds in ((BASELINE, brief.seeds), (ORIGINAL, 1))
+        for seed in range(seeds)
+    ]
+    eligible, priced = aim.eligible(data, pricing)
+    most_cost = math.inf if aim.study.judged else paper[0].priced.cost / 2  # a smaller gain is not worth a search
+    chosen = search.choose(shortlist(eligible, paper[0].priced, effort, most_cost), paper, aim.map50)
+
+    groups = [[chosen], paper[:-1], paper[-1:], *([entry] for entry in search.entries if entry != chosen)]
+    spreads = _on_validation([e.run for group in groups for e in group], scored, pinned(brief.validation), scheduler)
+    ours, theirs = ([spreads[entry.run] for entry in group] for group in groups[:2])
+    roles = ["chosen", "baseline", "paper", *["candidate"] * len(groups)]
+    trained = [_trained(role, group, search, spreads) for role, group in zip(roles, groups, strict=False)]
+    low, high = interval(np.subtract(ours[0].draws, np.mean([spread.draws for spread in theirs], 0)))
+    bar = trained[1].map50.value if aim.map50 is None else aim.map50
+    record = Design(
+        dataset=brief.validation.name,
+        class_count=pricing.class_count,
+        scene_wh=pricing.scene_wh,
+        objects_per_scene=round(pricing.objects, 1),
+        chip=Chip(
+            target=engine.chip.name, unit=engine.unit_name, precision=engine.precision, power_mode=engine.power_mode
+        ),
+        profile=brief.profile,
+        recipe=asdict(brief.recipe),
+        aim=str(aim),
+        met=bar == math.inf or trained[0].map50.value >= bar,
+        priced=priced,
+        training_minutes=round(sum(row["seconds"] for run in spreads for row in run.summary["history"]) / 60, 1),
+        trained=trained,
+        map50_gain=Estimate(value=trained[0].map50.value - trained[1].map50.value, low=low, high=high),
+        notes=[*data.notes, *search.notes, *aim.notes()],
+    )
+    network = sealed(FILES["network.toml"], tomli_w.dumps(asdict(chosen.priced.member)))
+    contents = (chosen.run.onnx.read_bytes(), network, record.model_dump_json(indent=1) + "\n")
+    write_outputs({out / name: content for name, content in zip(FILES, contents, strict=True)})
+    return record
+
+
+def _scored(run: Run, data: Dataset, engine: Engine, calibration: Dataset) -> Spread:
+    """In the chip's arithmetic, through the pipeline that users run."""
+    model = model_of(run.onnx)
+    arithmetic = plan(model.graph(), engine).arithmetic
+    key = digest(code_digest(), "design", model.digest, arithmetic.key, data_digest(data), data_digest(calibration))
+    if kept := recall(key):
+        return _SPREAD.validate_json(kept)
+    spread = score_model(model, data, Scoring(precision=arithmetic, backend="onnxruntime"), calibration).spread
+    keep(key, _SPREAD.dump_json(spread))
+    return spread
+
+
+def _on_validation(
+    runs: Sequence[Run], scored: Callable[[Run, Dataset], Spread], data: Dataset, scheduler: str | None
+) -> dict[Run, Spread]:
+    return {runs[index]: spread for index, spread in finished([partial(scored, run, data) for run in runs], scheduler)}
+
+
+def _trained(role: str, group: Sequence[Entry], search: Search, spreads: dict[Run, Spread]) -> Trained:
+    """Several seeds give the mean of their scores, and of the ends of their intervals."""
+
+    def mean(metric: str) -> Estimate:
+        estimates = [getattr(spreads[entry.run], metric) for entry in group]
+        return Estimate(**{end: round(fmean(getattr(e, end) for e in estimates), 4) for end in Estimate.model_fields})
+
+    priced, run = group[0]
+    return Trained.model_validate(
+        {
+            "name": run.summary["model"] + "-taught" * bool(run.teacher),
+            "role": role,
+            "member": priced.member,
+            "tile_wh": model_of(run.onnx).card.usual_wh,
+            "epochs": len(run.summary["history"]),
+            "teacher": run.teacher.parent.name.partition("-seed")[0] if run.teacher else "",
+            "fold_map50": round(fmean(search.scores[entry.run] for entry in group), 4),
+            "map50": mean("map50"),
+            "map50_95": mean("map50_95"),
+            "seeds": [round(spreads[entry.run].map50.value, 4) for entry in group],
+        }
+    )

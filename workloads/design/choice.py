@@ -1,0 +1,76 @@
+"""Which members to train, which to train further, and which to keep. These are rules on plain numbers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from workloads.models.family import Member
+
+T = TypeVar("T")
+MARGIN = 0.02  # of mAP50 above the bar, since the best of several on one small fold is partly the luckiest
+_SAME_COST = 1.1  # costs within this ratio are closer than the cost model can tell apart
+_CATCH_UP = 0.2  # the share of the leading score that a whole run may still make up
+
+
+class Priced(NamedTuple):
+    member: Member
+    cost: float  # a scene's time or energy, at the cautious end of its interval
+    macs_per_pixel: float  # at the network's input; before training, this stands for its capacity
+
+
+class Effort(NamedTuple):
+    rungs: tuple[tuple[int, int], ...]  # how many candidates are trained, and until which quarter of the recipe
+    most_capacity: float  # a candidate's work for each pixel, as a share of the baseline's
+
+
+EFFORTS = {"paper": Effort(((24, 1), (12, 2), (6, 4)), 1.0), "small": Effort(((12, 1), (6, 2), (3, 4)), 0.25)}
+Scores = Mapping[Priced, float]
+
+
+def shortlist(priced: Sequence[Priced], baseline: Priced, effort: Effort, most_cost: float) -> list[Priced]:
+    """For each scale and set of heads, two from the front of capacity against cost: a cheap one and the largest."""
+    groups = defaultdict(list)
+    trainable = [entry for entry in priced if entry.macs_per_pixel <= effort.most_capacity * baseline.macs_per_pixel]
+    for entry in [entry for entry in trainable if entry.cost <= most_cost] or trainable or priced:
+        groups[entry.member.scale, entry.member.heads].append(entry)
+    picked = set()
+    for group in groups.values():
+        front = _front(group, lambda entry: entry.macs_per_pixel)
+        picked |= {[entry for entry in front if entry.cost <= _SAME_COST * front[0].cost][-1], front[-1]}
+    return _spread(sorted(picked, key=_cheapest_first), effort.rungs[0][0])
+
+
+def survivors(scores: Scores, bar: float, count: int, share_left: float) -> list[Priced]:
+    """Those that may yet be the cheapest to reach `bar`, spread over their costs. Spare places go by score."""
+    hopeful = min(bar, max(scores.values())) * (1 - _CATCH_UP * share_left)
+    front = [entry for entry in _front(list(scores), scores.__getitem__) if scores[entry] >= hopeful]
+    enough = next((entry.cost for entry in front if scores[entry] >= bar + MARGIN), np.inf)
+    kept = _spread([entry for entry in front if entry.cost <= enough], count)
+    others = sorted((entry for entry in scores if entry not in kept), key=lambda e: (e.cost > enough, -scores[e]))
+    return sorted([*kept, *others][:count], key=_cheapest_first)
+
+
+def winner(scores: Scores, bar: float) -> Priced:
+    """The cheapest that clears the bar, or a more accurate one at much the same cost. Failing that, the best."""
+    cheapest = min((entry.cost for entry in scores if scores[entry] >= bar + MARGIN), default=np.inf)
+    return max((entry for entry in scores if entry.cost <= _SAME_COST * cheapest), key=lambda e: (scores[e], -e.cost))
+
+
+def _cheapest_first(entry: Priced) -> tuple[float, str]:
+    return entry.cost, entry.member.name
+
+
+def _front(entries: Sequence[Priced], merit: Callable[[Priced], float]) -> list[Priced]:
+    front: list[Priced] = []
+    for entry in sorted(entries, key=_cheapest_first):
+        if not front or merit(entry) > merit(front[-1]):
+            front.append(entry)
+    return front
+
+
+def _spread(entries: Sequence[T], count: int) -> list[T]:
+    """Evenly, with both ends. A single place goes to the last."""
+    places = np.linspace(len(entries) - 1, 0, min(count, len(entries))).round().astype(int)
+    return [entries[place] for place in places[::-1]]
