@@ -42,7 +42,10 @@ def at_precision(
 def planned(model: Loaded, precision: str | Arithmetic | Engine, settings: Settings) -> Plan:
     """As a scene runs it, with decoding left to FP32. Scales go by tensor, so one tile's plan serves every size."""
     target = choose(BYTES, precision, "precision", "scoring") if isinstance(precision, str) else precision
-    return plan(model.graph(settings.tile_wh), target, "raw")
+    chosen = plan(model.graph(settings.tile_wh), target, "raw")
+    if model.precision == "int8" != chosen.precision:
+        raise InputError(f"{model.card.name}: is stored in int8; export it in fp32 to score it in {chosen.precision}")
+    return chosen
 
 
 def calibrated(model: Loaded, chosen: Plan, tiles: Iterable[Array]) -> Plan:
@@ -56,8 +59,6 @@ def calibrated(model: Loaded, chosen: Plan, tiles: Iterable[Array]) -> Plan:
 
 def emulated(model: Loaded, chosen: Plan, tiles: Iterable[Array] = ()) -> Loaded:
     """The model rounding as the plan says, for ONNX Runtime. `tiles` are read only if the plan still needs scales."""
-    if model.precision == "int8" != chosen.precision:
-        raise InputError(f"{model.card.name}: is stored in int8; export it in fp32 to score it in {chosen.precision}")
     if chosen.precision == model.precision == "fp32" or has_integer_operators(model):
         return model
     from targets.backends.emulation import emulate

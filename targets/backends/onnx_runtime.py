@@ -23,7 +23,7 @@ _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(do
 
 def open_runner(name: str, model: onnx.ModelProto, threads: int, lanes: int = 1, provider: str | None = None) -> Runner:
     """Tiles run faster side by side on a core each than one after another on all, hence `lanes`."""
-    session = _session(name, model, threads - lanes + 1, provider)  # each caller's own thread works too
+    session = open_session(name, model, threads - lanes + 1, provider)  # each caller's own thread works too
     (image, *others) = session.get_inputs()
     if others or image.type not in _TYPES:
         raise TargetError(
@@ -45,7 +45,7 @@ def open_runner(name: str, model: onnx.ModelProto, threads: int, lanes: int = 1,
 def _kernel_times(name: str, model: onnx.ModelProto, threads: int, provider: str | None, batch: Array) -> KernelTimes:
     """Medians of five profiled runs, after ONNX Runtime's own fusion."""
     with tempfile.TemporaryDirectory() as folder:
-        session = _session(name, model, threads, provider, Path(folder))
+        session = open_session(name, model, threads, provider, Path(folder))
         image = session.get_inputs()[0]
         for _ in range(5):
             session.run(None, {image.name: batch.astype(_TYPES[image.type])})
@@ -57,7 +57,9 @@ def _kernel_times(name: str, model: onnx.ModelProto, threads: int, provider: str
     return [(node, operator, float(np.median(ms))) for (node, operator), ms in times.items()]
 
 
-def _session(name: str, model: onnx.ModelProto, threads: int, provider: str | None, profile: Path | None = None) -> Any:
+def open_session(
+    name: str, model: onnx.ModelProto, threads: int, provider: str | None = None, profile: Path | None = None
+) -> Any:
     # Azure's provider sends the inputs to a server.
     local = [found for found in onnxruntime.get_available_providers() if not found.startswith("Azure")]
     chosen = next(
