@@ -8,11 +8,15 @@ from harness.host import validate_host
 from harness.inputs import InputError, Source
 from harness.timings import read_timings, resolver
 from targets.backends.runner import usable_cores
+from targets.calibration import resources
 from targets.calibration import validate as checking
-from targets.calibration.shipped import groups, published
+from targets.calibration.rebuild import rebuild
+from targets.calibration.shipped import RATIOS, groups, observed, published
+from targets.calibration.steps import StepCheck, check_steps, trials
 from targets.chips.host import unfitted_host
-from targets.chips.store import HOST
-from targets.cost.evidence import pooled_errors
+from targets.chips.store import BUILT_IN, HOST, VALIDATION_PATH, fitted_path, fitted_text, shipped
+from targets.cost.evidence import POOLED_PATH, pooled_errors
+from workloads.outputs import write_file
 from workloads.progress import progress
 
 
@@ -37,5 +41,19 @@ def validate(targets: Sequence[Source] = (), timings: Source | None = None) -> l
     return sorted(results, key=lambda each: names.index(each.chip))
 
 
+def validate_steps() -> list[StepCheck]:
+    """The error of a step to another clock, precision, batch or chip, on the published timings."""
+    resolve = resolver()
+    return check_steps(list(trials(list(groups(resolve)), observed(published(RATIOS), resolve))), pooled_errors())
+
+
 def refit_built_in_chips() -> list[Path]:
-    raise InputError("the built-in chips cannot be refitted in this version")
+    """Latency first, since power is fitted to predicted times."""
+    rebuild(resolver(), write_file)
+    chips, files = resources.fitted({name: shipped(name) for name in BUILT_IN}, resolver())
+    for name, chip in chips.items():  # in order, so that a sibling's new tables are there to differ from
+        write_file(fitted_path(name), fitted_text(chip))
+        shipped.cache_clear()
+    for path, text in files.items():
+        write_file(path, text)
+    return [*map(fitted_path, chips), POOLED_PATH, VALIDATION_PATH, *files]

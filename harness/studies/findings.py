@@ -1,18 +1,19 @@
 """The parts of a report that are not candidates: the papers' claims, ablations and held-out error."""
 
 import json
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from harness.grading import latency_of
 from harness.loading import model_of
-from harness.prediction import SceneSpec, predict_scene
+from harness.prediction import Request, SceneSpec, predict
 from harness.studies.subjects import measured
 from reports.record import AblationSheet, Claim, Figure, Finding, Gain, HeldOutError, VariantScore
 from reports.wording import size
 from targets.chips.engine import Engine
-from targets.chips.spec import Chip
-from targets.chips.store import VALIDATION_PATH
+from targets.chips.spec import Chip, FitSummary
+from targets.chips.store import VALIDATION_PATH, shipped
+from targets.cost.evidence import pooled_errors
 from targets.cost.gain import gain
 from workloads.detection.plan import Settings
 from workloads.papers import published
@@ -35,29 +36,20 @@ def claim_on(chips: Iterable[Chip]) -> Claim | None:
 
 def _gain_on(engine: Engine) -> Gain:
     scene = SceneSpec(published.SCENE_WH, Settings(published.TILE_WH, fit="split"))
-    (original, lighter), whole = (
-        [
-            predict_scene(model_of(name), engine, scene, published.BATCH, [published.INSTANCES], decoding)[0]
-            for name in ("yolov5s", "yolov5s-lite")
-        ]
-        for decoding in (False, True)
+    original, lighter = (
+        predict(Request(model_of(name), engine, batch=published.BATCH, scene=scene, instances=published.INSTANCES))
+        for name in ("yolov5s", "yolov5s-lite")
     )
     found, saved_ms = gain(original.inference, lighter.inference), original.network_ms - lighter.network_ms
     low, high = sorted([saved_ms * found.low_share, saved_ms * found.high_share])
-    gain_ms = Figure(value=saved_ms, low=low, high=high, grade=original.inference.estimate().basis)
-    batches = original.macs / original.inference.kernels.macs
+    batches = original.macs / original.inference.plan.macs
     return Gain(
         target=engine.chip.name,
         setting=f"{engine.unit_name} {engine.precision}",
         network_ms=(original.network_ms, lighter.network_ms),
-        scene_ms=(latency_of(whole[0]), latency_of(whole[1])),
-        gain_ms=gain_ms,
-        gain_on_paper_ms=gain_ms.times(published.LITE_SCENE_MS / lighter.network_ms),
-        by_block_ms={
-            name: (old * batches, new * batches)
-            for name, (old, new) in found.by_block.items()
-            if name not in ("box decoding", "calls and transfers")
-        },
+        gain_ms=Figure(value=saved_ms, low=low, high=high, grade=original.inference.estimate().basis),
+        by_block_ms={name: (old * batches, new * batches) for name, (old, new) in found.by_block.items()},
+        structures=len(original.inference.weights),
     )
 
 
@@ -111,6 +103,7 @@ def held_out_errors(validations: Iterable[dict[str, Any]]) -> list[HeldOutError]
         errors.append(
             HeldOutError(
                 **{key: value for key, value in found.items() if key in HeldOutError.model_fields},
+                timings=len(inside),
                 inside_interval=None if None in inside else sum(inside),
                 points_ms=[(row["measured_ms"], row["predicted_ms"]) for row in found["rows"]],
             )
@@ -119,16 +112,34 @@ def held_out_errors(validations: Iterable[dict[str, Any]]) -> list[HeldOutError]
 
 
 def shipped_errors(chips: Sequence[Chip]) -> list[HeldOutError]:
-    """A user's own fit has its error in its chip file, and is not vouched for by the published timings."""
-    fits = {
-        (chip.name, unit, name): runtime.fit
-        for chip in chips
-        for unit in chip.units
-        for name, runtime in chip.units[unit].runtimes.items()
-    }
-    shipped = held_out_errors(json.loads(VALIDATION_PATH.read_bytes()))
-    return [
-        error
-        for error in shipped
-        if (fit := fits.get((error.chip, error.unit, error.runtime))) and fit.origin == "published"
-    ]
+    """Every chip has a row. The published timings vouch only for a fit that was made from them, of that chip."""
+    known = {(e.chip, e.unit, e.runtime): e for e in held_out_errors(json.loads(VALIDATION_PATH.read_bytes()))}
+    errors = []
+    for chip in chips:
+        usual = Engine.of(chip)
+        for unit, name, runtime in ((u, n, r) for u in chip.units for n, r in chip.units[u].runtimes.items()):
+            fit, key = runtime.fit, (chip.name, unit, name)
+            if key in known and fit == shipped(chip.name).units[unit].runtimes[name].fit:
+                errors.append(known[key])
+            elif (unit, name) == (usual.unit_name, usual.runtime_name) or (fit and fit.origin == "user"):
+                errors.append(_without_published_timings(key, fit))
+    return errors
+
+
+def _without_published_timings(key: tuple[str, str, str], fit: FitSummary | None) -> HeldOutError:
+    if fit is None:
+        note = f"Not fitted: it may be off by a factor of {math.exp(pooled_errors().unfitted):.1f}"
+    elif fit.sibling:
+        note = f"Not timed: it takes the fit of {fit.sibling}, with a wider interval"
+    else:
+        note = f"Fitted to its own timings: nine in ten are within a factor of {math.exp(fit.interval):.2f}"
+    own = fit if fit and not fit.sibling else None
+    chip, unit, runtime = key
+    return HeldOutError(
+        chip=chip,
+        unit=unit,
+        runtime=runtime,
+        timings=own.timings if own else 0,
+        model_out=own and own.mean_error,
+        note=note,
+    )

@@ -1,5 +1,6 @@
 """Chips in detail, the tiled paper's claim, and the cost model's held-out error."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from reports.record.candidate import Candidate
@@ -34,10 +35,12 @@ class Gain(Record):
     target: str
     setting: str
     network_ms: tuple[float, float]  # original and lightweight, with raw heads
-    scene_ms: tuple[Figure, Figure]  # with box decoding and the CPU's stages
     gain_ms: Figure
-    gain_on_paper_ms: Figure  # the same ratio, applied to the paper's time for the lightweight model
     by_block_ms: dict[str, tuple[float, float]]
+    structures: int = 1  # that the chip may have; the interval spans them
+    # Only in format 1: the whole scenes, and the gain's ratio applied to the paper's time.
+    scene_ms: tuple[Figure, Figure] | None = None
+    gain_on_paper_ms: Figure | None = None
 
 
 class Claim(Record):
@@ -52,10 +55,13 @@ class HeldOutError(Record):
     chip: str
     unit: str
     runtime: str
-    models: int
-    model_out: float | None
-    family_out: float | None
-    flops_plus_constant: float | None
-    roofline: float | None
-    inside_interval: int | None
-    points_ms: list[tuple[float, float | None]]  # measured, and predicted with that model left out
+    timings: int = 0  # format 1 has only the points
+    models: int = 0
+    model_out: float | None = None
+    detectors_out: float | None = None
+    family_out: float | None = None
+    flops_plus_constant: float | None = None
+    roofline: float | None = None
+    inside_interval: int | None = None
+    points_ms: Sequence[tuple[float, float | None]] = ()  # measured, and predicted with that model left out
+    note: str = ""  # for a chip that no published timing checks

@@ -44,25 +44,24 @@ def _errors(errors: Sequence[HeldOutError], chips: Chips) -> Iterator[Block]:
 
 
 def error_table(errors: Sequence[HeldOutError], chip_cell: Callable[[str], Cell] = Cell) -> Table:
-    rows = [
-        [
-            chip_cell(error.chip),
-            f"{error.unit} {error.runtime}",
-            *(Cell(str(count), count) for count in (len(error.points_ms), error.models)),
-            *(
-                Cell(percent(share), share)
-                for share in (error.model_out, error.family_out, error.flops_plus_constant, error.roofline)
-            ),
-            percent(
-                error.inside_interval / len(error.points_ms)
-                if error.points_ms and error.inside_interval is not None
-                else None
-            ),
-        ]
-        for error in errors
-    ]
-    headers = ["Chip", "Unit and runtime", "Timings", "Networks", "Network left out", "Family left out"]
-    return Table([*headers, "FLOPs plus a constant", "Roofline", "Inside the interval"], rows)
+    has_notes = any(error.note for error in errors)
+    rows = []
+    for error in errors:
+        timings = error.timings or len(error.points_ms)
+        inside = error.inside_interval / timings if timings and error.inside_interval is not None else None
+        shares = (error.model_out, error.detectors_out, error.family_out, error.flops_plus_constant, error.roofline)
+        rows.append(
+            [
+                chip_cell(error.chip),
+                f"{error.unit} {error.runtime}",
+                *(Cell(str(count or "–"), count) for count in (timings, error.models)),
+                *(Cell(percent(share), share) for share in (*shares, inside)),
+                *[error.note] * has_notes,
+            ]
+        )
+    headers = ["Chip", "Unit and runtime", "Timings", "Networks", "Network left out", "Detectors alone"]
+    headers += ["Family left out", "FLOPs plus a constant", "Roofline", "Inside the interval", *["Note"] * has_notes]
+    return Table(headers, rows)
 
 
 def predicted_against_measured(errors: Sequence[HeldOutError], colour: Callable[[str], int] | None = None) -> Chart:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from targets.calibration.group import Group, Predictions
-from targets.cost.evidence import Pooled
+from targets.cost.evidence import Pooled, family_of
 from targets.graph.nodes import Array
 
 _POOLED_WEIGHT = 2  # the pooled error counts as this many models
@@ -38,6 +38,7 @@ def half_width(group: Group, pooled: Pooled, is_users: bool, used: Array | None 
     width = math.sqrt((own + _POOLED_WEIGHT * pooled.held_out**2) / (models + _POOLED_WEIGHT))
     if not is_users:  # the next board is another source, and the mean of few sources is itself unsure
         return math.hypot(width, pooled.between_sources / math.sqrt(len({found.timing.source for found in rows})))
-    runtime = rows[0].engine.runtime
-    counts, least = zip(*pooled.few["fitted" if runtime.fit else "priors"], strict=True)
+    engine = rows[0].engine
+    start = "fitted" if engine.runtime.parameters or engine.runtime.possibilities else "priors"
+    counts, least = zip(*pooled.few[f"{family_of(engine)} {start}"], strict=True)
     return max(width, float(np.interp(len({(found.twin, found.plan.size_wh) for found in rows}), counts, least)))

@@ -24,6 +24,7 @@ from targets.graph.nodes import Array
 
 # Standard deviations, as natural logarithms.
 _EACH, _TOGETHER, _FIXED_TOGETHER, _PRECISION, _EXTRA, _SOURCE = 0.7, 1.0, 0.7, 0.25, 1.0, 0.15
+_LIKE = 0.3
 _FIRST_NOISE = 0.08
 _SHARED_MISS = 1.0  # the variance of a miss that all of one model's timings share, over that of each one's own
 _OF_KERNELS = get_args(Part)[:3]
@@ -43,7 +44,8 @@ class Problem:
     def __init__(self, observations: Sequence[Observation], start: Possibility, within_peaks: bool) -> None:
         """`within_peaks` keeps every efficiency under 1, where the peaks are known to be the timed chip's."""
         engine = observations[0].engine
-        self._start = priors_of(engine) | dict.fromkeys(PRECISION_FACTORS, 1.0) | start.parameters
+        given = priors_of(engine) | dict.fromkeys(PRECISION_FACTORS, 1.0) | start.parameters
+        self._start = given | {t.name: given[t.like] for t in terms_of(engine.unit.kind) if t.like} | start.parameters
         listed = [term for term in terms_of(engine.unit.kind) if term.part != "room"]
         self._terms = sorted(listed, key=lambda term: term.part not in _OF_KERNELS)
         self._measured_ms = np.array([found.timing.latency_ms for found in observations])
@@ -53,7 +55,7 @@ class Problem:
         self._firsts = np.cumsum([0, *counts[:-1]])
         parts = np.array([term.part for term in self._terms[: len(self._kernels)]])
         self._compute, self._memory = parts == "compute", parts == "memory"
-        self._matrix = [term.name for term in self._terms].index("matrix_efficiency")
+        self._products = np.flatnonzero([term.is_product for term in self._terms])
         self._precisions = np.equal.outer([found.engine.precision for found in observations], get_args(Precision))
         self._kernel_precision = np.repeat(self._precisions.argmax(1), counts)
         self._extras = np.array([found.extras_ms for found in observations])
@@ -67,7 +69,7 @@ class Problem:
         self._whiten = np.linalg.inv(np.linalg.cholesky(block_diag(_covariance(self._terms), rest)))
         self._least, self._warm = np.full(sum(sizes), -np.inf), np.zeros(sum(sizes))
         for index, term in enumerate(self._terms):
-            if within_peaks and term.power < 0 and self._start[term.name] < 1:
+            if within_peaks and term.power < 0 and self._start[term.name] < 1 and not (term.like and term.is_product):
                 self._least[index] = math.log(self._start[term.name])
 
     def solve(self, used: Array) -> Solution:
@@ -109,17 +111,15 @@ class Problem:
         is_latency = found.timing.scope != "throughput"
         shares = {"wait": float(is_latency), "away": 1.0}
         held = work.unit.in_flight if is_latency else 1.0
-        times = [
-            term.formula(work) * self._start[term.name] ** term.power * shares.get(term.part, held)
-            for term in self._terms
-        ]
-        kernels = {
-            term.name: np.append(ms, 0)  # so that a plan with no kernel on the unit still has a column
-            for term, ms in zip(self._terms, times, strict=True)
-            if term.part in _OF_KERNELS
-        }
-        kernels["matrix_efficiency"] /= self._start[f"{found.engine.precision}_efficiency"]
-        return np.array([*kernels.values()]), [*map(float, times[len(kernels) :])], away_ms.sum() - work.away_ms
+        kernels, whole = [], []
+        for term in self._terms:
+            ms = term.formula(work) * self._start[term.name] ** term.power * shares.get(term.part, held)
+            if term.part in _OF_KERNELS:
+                own = self._start[f"{found.engine.precision}_efficiency"] if term.is_product else 1
+                kernels.append(np.append(ms / own, 0))  # so that a plan with no kernel on the unit still has a column
+            else:
+                whole.append(float(ms))
+        return np.array(kernels), whole, away_ms.sum() - work.away_ms
 
     def _minimise(self, start: Array, used: Array, sources: Array, weights: Array) -> OptimizeResult:
         @lru_cache(1)
@@ -147,14 +147,14 @@ class Problem:
         """Milliseconds, and their derivatives by each logarithm but the sources'."""
         terms, precisions, extras, _ = np.split(np.exp(logs.clip(-12, 12)), self._splits)
         times = self._kernels * terms[: len(self._kernels), None]
-        times[self._matrix] *= precisions[self._kernel_precision]
+        times[self._products] *= precisions[self._kernel_precision]
         compute, memory = self._compute @ times, self._memory @ times
         busy = busy_ms(compute, memory) + 1e-15
         times[self._compute] *= compute / busy
         times[self._memory] *= memory / busy
         by_term = np.hstack([np.add.reduceat(times, self._firsts, 1).T, self._whole * terms[len(times) :]])
         by_extra = self._extras * extras
-        slopes = np.hstack([by_term, by_term[:, [self._matrix]] * self._precisions, by_extra])
+        slopes = np.hstack([by_term, by_term[:, self._products].sum(1, keepdims=True) * self._precisions, by_extra])
         # The model is homogeneous, so its slopes add up to its value.
         return by_term.sum(1) + by_extra.sum(1) + self._unfitted_ms, slopes
 
@@ -164,7 +164,8 @@ def _covariance(terms: Sequence[Term]) -> Array:
     rates = np.array([term.part in ("compute", "memory") for term in terms])
     fixed = np.array([term.part in ("fixed", "wait") for term in terms])
     shared: Array = np.outer(rates, rates) * _TOGETHER**2 + np.outer(fixed, fixed) * _FIXED_TOGETHER**2
-    return shared + np.eye(len(terms)) * _EACH**2
+    roots = [term.like or term.name for term in terms]
+    return shared + np.equal.outer(roots, roots) * _EACH**2 + np.diag([bool(term.like) for term in terms]) * _LIKE**2
 
 
 def significant(value: float) -> float:

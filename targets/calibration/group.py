@@ -44,12 +44,14 @@ class Predictions:
 
 
 class Group:
-    def __init__(self, observations: Sequence[Observation], from_priors: bool) -> None:
+    def __init__(
+        self, observations: Sequence[Observation], from_priors: bool, starts: Sequence[Possibility] = ()
+    ) -> None:
         """A published fit starts from the priors, to be reproducible; a user's from the chip file's parameters."""
         engine = observations[0].engine
         self.observations = observations
         self.measured_ms = np.array([found.timing.latency_ms for found in observations])
-        self.starts = unfitted_possibilities(engine) if from_priors else possibilities_of(engine)
+        self.starts = [*starts] or (unfitted_possibilities if from_priors else possibilities_of)(engine)
         # A CPU's Winograd convolutions can pass its peak, and a user may start from a slower chip's file.
         self._within_peaks = from_priors and engine.unit.kind == "gpu"
 

@@ -23,6 +23,7 @@ Resolve = Callable[[Timing], Graph]
 
 class Published(Timing):
     split: bool | None = None  # whether a dataflow chip took several contexts, where the source shows it
+    plugins: bool = False  # its activations and shortcuts ran as the source's own FP32 layers
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,7 @@ class Observation:
         timing, engine, made = self.timing, self.engine, self.plan
         cpu_cycle_ms = 1e-3 / engine.on(engine.chip.cpu).clock_mhz
         in_engine, on_cpu = timing.head == "nms", timing.scope == "whole"
+        plugins = isinstance(timing, Published) and timing.plugins
         return np.array(
             [
                 in_engine * 40 / engine.clock_mhz,  # NMS in the engine: ten launches,
@@ -60,6 +62,7 @@ class Observation:
                 on_cpu * 10 * math.prod(made.size_wh) * made.batch * cpu_cycle_ms,  # a library scales the pixels,
                 on_cpu * 2 * made.cut.elements * cpu_cycle_ms,  # reads the heads,
                 on_cpu * 1e5 * made.batch * cpu_cycle_ms,  # and handles each image
+                plugins * 16 * (made.columns["written"] @ made.columns["is_conv"]) / engine.dram_bytes_per_ms,
             ]
         )
 

@@ -50,13 +50,12 @@ def difference(under: Tables, whole: Tables) -> Tables:
 
 
 def from_format_1(tables: Tables) -> Tables:
-    """Precisions' factors had their own table, one efficiency served all DRAM, and hand-overs were not fitted."""
+    """Precisions' factors had their own table, and hand-overs were not fitted."""
     for unit in _table(tables, "units").values():
         for runtime in _table(unit, "runtimes").values():
             if "dram_efficiency" in (old := _table(runtime, "parameters")):
                 old |= {f"{name}_efficiency": value for name, value in _table(old, "precision_efficiency").items()}
                 old.pop("precision_efficiency", None)
-                old.setdefault("weights_efficiency", old["dram_efficiency"])
                 if unit.get("kind") != "cpu":
                     old |= {name: old.get(name, 1.0) for name in ("fallback_factor", "handover_factor")}
     return tables | {"format": 2}

@@ -153,14 +153,13 @@ def work_of(plan: Plan, engine: Engine, possibilities: Sequence[Possibility]) ->
 
 def _parts(work: Work, possibilities: Sequence[Possibility], wanted: Sequence[Part] = get_args(Part)) -> Parts:
     parts: Parts = dict.fromkeys(wanted, 0.0)
+    first, own = possibilities[0].parameters, f"{work.engine.precision}_efficiency"
     for term in terms_of(work.unit.kind):
-        if term.part in parts and term.name in possibilities[0].parameters:
-            values = [found.parameters[term.name] ** term.power for found in possibilities]
-            if term.name == "matrix_efficiency":
-                own = f"{work.engine.precision}_efficiency"
-                values = [
-                    value / found.parameters.get(own, 1) for value, found in zip(values, possibilities, strict=True)
-                ]
+        if term.part in parts and (name := term.name if term.name in first else term.like) in first:
+            values = [
+                found.parameters[name] ** term.power / (found.parameters.get(own, 1) if term.is_product else 1)
+                for found in possibilities
+            ]
             parts[term.part] = parts[term.part] + term.formula(work) * column(values)
     return parts
 

@@ -31,6 +31,12 @@ class Term:
     part: Part
     priors: Mapping[str, float]  # by the kind of unit
     formula: Formula
+    like: str = ""  # a term whose parameter this one's is expected to be near, and stands in for it in an older fit
+
+    @property
+    def is_product(self) -> bool:
+        """`int8_efficiency` and its like scale these for one precision."""
+        return "matrix_efficiency" in (self.name, self.like)
 
     @property
     def power(self) -> int:
@@ -40,9 +46,9 @@ class Term:
 TERMS: list[Term] = []
 
 
-def term(part: Part, **priors: float) -> Callable[[Formula], Formula]:
+def term(part: Part, like: str = "", **priors: float) -> Callable[[Formula], Formula]:
     def listed(formula: Formula) -> Formula:
-        TERMS.append(Term(formula.__name__, part, priors, formula))
+        TERMS.append(Term(formula.__name__, part, priors, formula, like))
         return formula
 
     return listed
@@ -61,8 +67,14 @@ def busy_ms(compute_ms: Amount, memory_ms: Amount) -> Array:
 
 @term("compute", gpu=0.8, npu=0.5, dsp=0.75, cpu=0.75, dataflow=0.6)
 def matrix_efficiency(work: Work) -> Amount:
-    """Dense products, after padding to the unit's tiles. `int8_efficiency` and its like scale it for one precision."""
-    return work.matrix_ms
+    """Dense products, after padding to the unit's tiles."""
+    return work.matrix_ms * ~work["slides"]
+
+
+@term("compute", like="matrix_efficiency", gpu=0.8, npu=0.5, dsp=0.75, cpu=0.75, dataflow=0.6)
+def window_efficiency(work: Work) -> Amount:
+    """The same for 3×3 convolutions of stride 1, which reuse their input most and may take Winograd's short cut."""
+    return work.matrix_ms * work["slides"]
 
 
 @term("compute", gpu=0.2, npu=0.3, dsp=0.3, cpu=0.3, dataflow=0.5)
@@ -86,10 +98,17 @@ def dram_efficiency(work: Work) -> Amount:
     return work.spilled_bytes * work.dram_byte_ms
 
 
-@term("memory", gpu=0.8, npu=0.6, dsp=0.5, cpu=0.6)
+@term("memory", like="dram_efficiency", gpu=0.8, npu=0.5, dsp=0.5, cpu=0.6)
 def weights_efficiency(work: Work) -> Amount:
     """Weights fetched from DRAM."""
     return work.fetched_bytes * work.dram_byte_ms
+
+
+@term("memory", npu=0.3)
+def refetch_passes(work: Work) -> Amount:
+    """Where neither a layer's weights nor its input fit the buffer, one is fetched again for each part of the other."""
+    parts = work["weight_bytes"] * work["read"] * work["bytes"] / (work.structure["cache_kib"] * 1024)
+    return parts * work.dram_byte_ms
 
 
 @term("memory", gpu=0.7, npu=0.7, dsp=0.7, cpu=0.7, dataflow=2)

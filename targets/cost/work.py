@@ -39,6 +39,7 @@ def columns_of(plan: Plan, away: bool, batch_align: int) -> Columns:
     return own | {
         "depthwise": depthwise,
         "dense": (own["macs"] > 0) & ~depthwise,
+        "slides": (own["taps"] == 9) & (own["stride"] == 1),
         "streams": ~(own["is_shuffle"] | own["is_select"] | own["is_copy"]),
         "activation_bytes": (own["read"] + own["written"]) * own["bytes"],
         "weight_bytes": own["weights"] * own["bytes"],
