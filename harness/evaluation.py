@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from harness.inputs import InputError, Source
 from workloads.boxes import Boxes
 from workloads.data.dataset import Dataset, class_key
+from workloads.data.listing import Split
 from workloads.data.load import load_dataset, training_scenes
 from workloads.data.resolution import object_sizes, through, with_gsd
 from workloads.data.saved import read_detections
@@ -25,6 +26,8 @@ from workloads.scoring.scores import Protocol, Scores
 if TYPE_CHECKING:
     from harness.execution import Backend
     from harness.loading import Loaded
+    from targets.chips.engine import Engine
+    from targets.plan import Arithmetic
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Scoring:
     """How a model is run and scored."""
 
     settings: Settings = field(default_factory=Settings)
-    precision: str | None = None  # default: as stored
+    precision: "str | Arithmetic | Engine | None" = None  # a chip's unit rounds in its own way; default: as stored
     protocol: Protocol = "coco"
     rename: Mapping[str, str] | None = None
     bands: Sequence[int] | None = None
@@ -90,6 +93,8 @@ def evaluate(
     detections: Source | None = None,
     protocol: Protocol = "coco",
     precision: str | None = None,
+    target: Source | None = None,
+    unit: str | None = None,
     calibration: Source | None = None,
     rename: Mapping[str, str] | None = None,
     small_px: float = 32,
@@ -100,22 +105,26 @@ def evaluate(
     gsd_m: float | None = None,
     stretch: Limits | None = None,
     first_class: int | None = None,
+    split: Split = "valid",
 ) -> Evaluation:
     """Score a model, or a file of `detections`.
 
     `camera`, or only its metres a pixel, shows the model the data as that camera would see it. `gsd_m` is the data's
-    own metres a pixel, where its files do not say.
+    own metres a pixel, where its files do not say. With a `target`, numbers are rounded as that chip rounds them.
     """
     if (model is None) == (detections is None):
         raise InputError("give either a model or a file of detections")
-    if model is None and (precision or calibration or camera is not None):
-        raise InputError("a precision or a camera applies to a model, not to saved detections")
-    data = (dataset if isinstance(dataset, Dataset) else load_dataset(Path(dataset))).stretched(stretch)
+    if model is None and (precision or target or calibration or camera is not None):
+        raise InputError("a precision, a chip or a camera applies to a model, not to saved detections")
+    if unit and not target:
+        raise InputError(f"the unit {unit!r} belongs to a chip; name it with --target")
+    arithmetic = _engine(target, unit, precision) if target else precision
+    data = (dataset if isinstance(dataset, Dataset) else load_dataset(Path(dataset), split)).stretched(stretch)
     if camera is None:
         data = with_gsd(data, gsd_m)
     else:
         data = through(data, camera if isinstance(camera, Camera) else Camera(camera), gsd_m)
-    how = Scoring(settings or Settings(), precision, protocol, rename, bands, backend, provider, small_px)
+    how = Scoring(settings or Settings(), arithmetic, protocol, rename, bands, backend, provider, small_px)
     if model is not None:
         return score_model(model, data, how, training_scenes(data, Path(calibration)) if calibration else None)
     found, names = read_detections(Path(str(detections)), data, first_class, bool(rename))
@@ -130,10 +139,10 @@ def score_model(
     `training` holds the scenes that the model is set up on, and is by default `training_scenes(data)`.
     """
     from harness.conventions import settle
-    from harness.detection import run_notes
-    from harness.execution import at_precision, open_runner, planned_tiles
+    from harness.detection import detector_for, run_notes, thresholding_first
+    from harness.emulation import at_precision, planned
+    from harness.execution import open_runner, planned_tiles
     from harness.loading import Loaded, model_of
-    from workloads.detection.pipeline import Detector
     from workloads.scoring.run import detect_all, require_images
 
     how = how or Scoring()
@@ -147,16 +156,25 @@ def score_model(
     conventions = settle(loaded, settings, training, how.rename, how.bands)
     loaded = loaded.under(conventions)
     notes = list(filter(None, [conventions.note]))
-    precision = (how.precision or loaded.precision).lower()
+    arithmetic = planned(loaded, how.precision, settings).arithmetic if how.precision else None
+    precision = arithmetic.precision if arithmetic else loaded.precision
     if precision == "int8" != loaded.precision:
-        notes.append(f"INT8 ranges come from images of {training.name}.")
-    deployed = at_precision(loaded, precision, training, settings, how.bands)
+        notes += [*training.notes, f"Rounded as {arithmetic}. INT8 ranges come from images of {training.name}."]
     tiles = planned_tiles(loaded.card, [sample.size_wh for sample in data.samples], settings)
+    loaded = thresholding_first(loaded, tiles)
+    deployed = at_precision(loaded, arithmetic, training, settings, how.bands)
     runner = open_runner(deployed, how.backend, None, tiles, how.provider)
-    detector = Detector(loaded.card, runner.run, runner.lanes)
-    results = detect_all(detector, data, settings, how.bands)
+    detector = detector_for(loaded, runner)
+    results = detect_all(detector, data, settings, how.bands, notes=notes)
     found, mismatches = to_dataset_classes([r.boxes for r in results], detector.class_names, data, name, how.rename)
     return _scored(data, found, notes + run_notes(loaded, runner, results) + mismatches, how, precision)
+
+
+def _engine(target: Source, unit: str | None, precision: str | None) -> "Engine":
+    from harness.chips import chip_of
+    from targets.chips.engine import Engine
+
+    return Engine.of(chip_of(target), unit, precision)
 
 
 def _scored(

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, help="Inspect, tile or generate a data set.")
 Dataset = Annotated[Path, Argument(metavar="DATASET")]
-Split = Annotated[Literal["train", "valid", "test"], Option(help="Where the path holds several.")]
+Split = Annotated[Literal["train", "valid", "test"], Option(help="The part to read, where the path holds several.")]
 Out = Annotated[Path, Option(metavar="DIR", help="A new folder.")]
 AtGsd = Annotated[float | None, Option(metavar="M", help="See the data through a camera of this many metres a pixel.")]
 Gsd = Annotated[float | None, Option(metavar="M", help="The data's own metres a pixel, where its files do not say.")]
@@ -28,7 +28,11 @@ Stretch = Annotated[
 
 
 def camera_of(
-    at_gsd: float | None, mtf: float | None, snr: float | None, bits: int | None, single_band: bool
+    at_gsd: float | None,
+    mtf: float | None = None,
+    snr: float | None = None,
+    bits: int | None = None,
+    single_band: bool = False,
 ) -> "Camera | None":
     from workloads.imagery.camera import Camera
 
@@ -48,38 +52,48 @@ def stretch_limits(text: str | None) -> tuple[float, float] | None:
 
 
 @app.command()
-def inspect(dataset: Dataset, split: Split = "valid", as_json: options.Json = False) -> None:
-    """Count a data set's images and objects."""
+def inspect(dataset: Dataset, split: Split = "valid", gsd: Gsd = None, as_json: options.Json = False) -> None:
+    """Count a data set's images and objects, and name the files that are left out."""
     import numpy as np
 
     from reports.document import Table
     from reports.wording import size
     from workloads.boxes import Boxes, area
-    from workloads.data.load import load_dataset
+    from workloads.data.listing import counted
+    from workloads.data.load import left_out, load_dataset
+    from workloads.data.resolution import object_sizes, with_gsd
 
-    data = load_dataset(dataset, split)
-    boxes = Boxes.joined([sample.boxes for sample in data.samples])
+    data = with_gsd(load_dataset(dataset, split), gsd)
+    boxes, sizes, unread = Boxes.joined([sample.boxes for sample in data.samples]), object_sizes(data), left_out(data)
     sides = {name: np.sqrt(area(boxes.xyxy[boxes.classes == index])) for index, name in enumerate(data.class_names)}
     classes = {
         name: {
             "objects": len(px),
             "median_side_px": round(float(np.median(px)), 1) if len(px) else None,
             "under_32_px": int((px < 32).sum()),
+            "length_px": sizes.get(name, {}).get("length_px"),
+            "length_m": sizes.get(name, {}).get("length_m"),
         }
         for name, px in sides.items()
     }
     missing = sum(not sample.image.is_file() for sample in data.samples)
+    known = [sample.gsd_m for sample in data.samples if sample.gsd_m]
+    gsd_m = [min(known), max(known)] if len(known) == len(data.samples) else None
+    options.tell(data.notes)
     if as_json:
-        counts = {"images": len(data.samples), "missing_images": missing, "objects": len(boxes)}
-        print_json({"format": data.format, "usual_size": data.usual_wh, "classes": classes} | counts)
+        counts = {"images": len(data.samples), "missing_images": missing, "objects": len(boxes), "gsd_m": gsd_m}
+        files = {"left_out": {why: list(map(str, paths)) for why, paths in unread.items()}, "notes": data.notes}
+        print_json({"format": data.format, "usual_size": data.usual_wh, "classes": classes} | counts | files)
         return
     show(
         f"{data.name}: {data.format}, {len(data.samples)} images of about {size(data.usual_wh)}, {len(boxes)} objects"
+        + (f", {' to '.join(dict.fromkeys(f'{end:.3g}' for end in gsd_m))} m a pixel" if gsd_m else "")
         + f"; {missing} image files are missing" * bool(missing),
         Table(
-            ["Class", "Objects", "Median side (px)", "Under 32 px"],
-            [[name, *(str(x or 0) for x in row.values())] for name, row in classes.items()],
+            ["Class", "Objects", "Median side (px)", "Under 32 px", "Median length (px)", "Median length (m)"],
+            [[name, *("" if x is None else str(x) for x in row.values())] for name, row in classes.items()],
         ),
+        *(f"Left out as {why}: {counted(paths, 'file')}." for why, paths in unread.items()),
     )
 
 
@@ -93,13 +107,21 @@ def tile(
         str | None, Option(metavar="CLASS,...", help="Only these classes; `paper` is the tiled paper's five.")
     ] = None,
     split: Split = "train",
+    at_gsd: AtGsd = None,
+    gsd: Gsd = None,
 ) -> None:
     """Cut scenes into tiles, with clipped labels, as a YOLO data set."""
     from workloads.data.load import load_dataset
+    from workloads.data.resolution import through, with_gsd
     from workloads.data.write import tiles_of, write_dataset
 
     data = load_dataset(dataset, split).only(options.class_list(keep))
-    write_dataset(out, tiles_of(data, size_of(tile), overlap), data.class_names)
+    camera = camera_of(at_gsd)
+    data = through(data, camera, gsd) if camera else with_gsd(data, gsd)
+    resolutions = {sample.gsd_m for sample in data.samples}
+    options.tell(data.notes)
+    pictures = tiles_of(data, size_of(tile), overlap)
+    write_dataset(out, pictures, data.class_names, resolutions.pop() if len(resolutions) == 1 else None)
     show(f"Wrote {out}.")
 
 

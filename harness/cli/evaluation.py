@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 import harness
 from harness.cli import options
-from harness.cli.data import AtGsd, Bits, Gsd, Mtf, SingleBand, Snr, Stretch, camera_of, stretch_limits
+from harness.cli.data import AtGsd, Bits, Gsd, Mtf, SingleBand, Snr, Split, Stretch, camera_of, stretch_limits
 from harness.cli.options import band_numbers, print_json, show, tell
 from harness.inputs import InputError, optional_size
 
@@ -32,10 +32,13 @@ def evaluate(
         Option(case_sensitive=False, help="The scoring rule. `dota-1.5` also counts objects marked difficult."),
     ] = "coco",
     precision: Annotated[str | None, Option(help="Score as deployed: fp32, fp16 or int8. Default: as stored.")] = None,
+    target: Annotated[str | None, Option(help="Round as this chip does, by default in its usual precision.")] = None,
+    unit: Annotated[str | None, Option(help="Of that chip. Default: its main accelerator.")] = None,
     calibration: Annotated[
         Path | None,
         Option(metavar="DATASET", help="Images that set INT8 ranges. Default: the training part, if there is one."),
     ] = None,
+    split: Split = "valid",
     at_gsd: AtGsd = None,
     gsd: Gsd = None,
     mtf: Mtf = None,
@@ -76,7 +79,7 @@ def evaluate(
         raise InputError("tiling options apply to a model, not to saved detections")
     if coco and coco == dota:
         raise InputError(f"{coco}: --coco and --dota need a file each")
-    inputs = [Path(path) for path in (dataset, model, detections) if path]
+    inputs = [Path(path) for path in (dataset, model, detections, target) if path]
     check_outputs({path: kind for path, kind in ((coco, COCO_KIND), (dota, DOTA_KIND)) if path}, inputs)
     found = harness.evaluate(
         dataset,
@@ -85,6 +88,8 @@ def evaluate(
         detections=detections,
         protocol=protocol,
         precision=precision,
+        target=target,
+        unit=unit,
         calibration=calibration,
         rename=options.pairs(rename, "--rename"),
         small_px=small_px,
@@ -95,6 +100,7 @@ def evaluate(
         gsd_m=gsd,
         stretch=stretch_limits(stretch),
         first_class=first_class,
+        split=split,
     )
     _write(found, coco, dota, inputs)
     tell(found.notes)

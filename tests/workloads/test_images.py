@@ -6,7 +6,10 @@ import cv2
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
+import shapely
 from PIL import Image
+from rasterio.control import GroundControlPoint
 
 import harness
 from workloads.boxes import Boxes
@@ -14,6 +17,7 @@ from workloads.data.detections import geojson
 from workloads.detection.pipeline import to_tensor
 from workloads.errors import WorkloadError
 from workloads.imagery.enhance import Enhancement
+from workloads.imagery.gdal import Raster
 from workloads.imagery.position import ground_sample_distance_m
 from workloads.imagery.scene import image_size, open_scene, read_rgb
 from workloads.models.card import ModelCard
@@ -143,3 +147,125 @@ def test_clahe_is_a_clipped_histogram_blended_between_regions():
     )
     ours = Enhancement(clahe=True, grid=2).apply(np.dstack([grey] * 3))
     assert np.abs(ours - expected[..., None]).max() <= 2
+
+
+def deep_scene():
+    """16-bit values with a triangle of fill, and which pixels hold data."""
+    valid = np.add.outer(np.arange(150), np.arange(200)) > 70
+    return np.random.default_rng(0).integers(8000, 10_000, (3, 150, 200)).astype(np.uint16), valid
+
+
+def with_mask_band(path, planes, valid):
+    with rasterio.open(tiff(path, np.where(valid, planes, 30_000).astype(np.uint16)), "r+") as file:
+        file.write_mask(valid)
+
+
+def with_side_car(path, planes, valid):
+    bands = "".join(f'<PAMRasterBand band="{n}"><NoDataValue>7</NoDataValue></PAMRasterBand>' for n in (1, 2, 3))
+    tiff(path, np.where(valid, planes, 7).astype(np.uint16))
+    path.with_suffix(".tif.aux.xml").write_text(f"<PAMDataset>{bands}</PAMDataset>")
+
+
+def with_overviews(path, planes, valid):
+    with rasterio.open(tiff(path, planes * valid, nodata=0, tiled=True, blockxsize=16, blockysize=16), "r+") as file:
+        file.build_overviews([2, 4], rasterio.enums.Resampling.average)
+
+
+def with_alpha(path, planes, valid):
+    bgra = np.dstack([*np.where(valid, planes[::-1], 30_000), valid * 65535]).astype(np.uint16)
+    path.write_bytes(cv2.imencode(".png", bgra)[1].tobytes())
+
+
+def converted(driver, **options):
+    def write(path, planes, valid):
+        rasterio.shutil.copy(tiff(path.with_name("source.tif"), planes * valid), path, driver, **options)
+
+    return write
+
+
+STORES = {
+    "nodata.tif": lambda path, planes, valid: tiff(path, planes * valid, nodata=0),
+    "mask.tif": with_mask_band,
+    "side-car.tif": with_side_car,
+    "overviews.tif": with_overviews,
+    "alpha.png": with_alpha,
+    "untagged-0.png": lambda path, planes, valid: cv2.imwrite(path, np.dstack(planes[::-1] * valid)),
+    "untagged-high.tif": lambda path, planes, valid: tiff(path, np.where(valid, planes, 65535)),
+    "untagged-low.tif": lambda path, planes, valid: tiff(path, np.where(valid, planes.astype(np.int16), -9999)),
+    "float.tif": lambda path, planes, valid: tiff(path, np.where(valid, planes, np.float32(-3e38)), nodata=-3e38),
+    "nan.tif": lambda path, planes, valid: tiff(path, np.where(valid, planes, np.nan)),
+    "complex.tif": lambda path, planes, valid: tiff(path, (planes * valid * -1j).astype(np.complex64)),
+    "pages.tif": lambda path, planes, valid: cv2.imwritemulti(path, list(planes * valid)),
+    "a.jp2": converted("JP2OpenJPEG", reversible=True, quality=100),
+    "a.ntf": converted("NITF"),
+    "a.dat": converted("ENVI"),
+    "a.vrt": converted("VRT"),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", STORES)
+def test_the_same_pixels_give_the_same_windows_however_they_are_stored(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("workloads.imagery.scene._SAMPLED_PIXELS", 5000)  # so that a grid of every third is taken
+    planes, valid = deep_scene()
+    low, high = np.percentile(planes[:, ::3, ::3][:, valid[::3, ::3]], [0.1, 99.9])
+    expected = np.dstack(((planes.clip(low, high) - low) * (255 / (high - low))).round() * valid)
+    STORES[name](tmp_path / name, planes, valid)
+    with open_scene(tmp_path / name) as scene:
+        for x1, y1, x2, y2 in ((0, 0, 200, 150), (10, 20, 90, 140), (60, 0, 200, 64)):
+            assert (scene.window((x1, y1, x2, y2)) == expected[y1:y2, x1:x2]).all()
+
+
+def test_eight_bits_in_a_wider_type_stay_as_they_are_and_a_stretch_can_be_given():
+    rgb = np.random.default_rng(0).integers(40, 200, (20, 20, 3), np.uint8)
+    for wider in (rgb.astype(np.int16), rgb * np.uint16(257), rgb / np.float32(255)):
+        assert (read_rgb(wider) == rgb).all()
+    with open_scene(np.array([[50, 150, 400]], np.uint16), stretch=(100, 355)) as scene:
+        assert scene.window((0, 0, 3, 1))[0, :, 0].tolist() == [0, 50, 255]
+
+
+def test_saturation_that_reaches_a_corner_is_not_fill():
+    cloud = np.linspace(90_000, 0, 400).clip(0, 65535).astype(np.uint16)[None].repeat(9, 0)
+    assert read_rgb(cloud)[0, 0, 0] == 255
+
+
+def test_a_model_of_other_bands_gets_them_all_or_a_refusal(tmp_path):
+    path = tiff(tmp_path / "a.tif", np.arange(4, dtype=np.uint8)[:, None, None].repeat(8, 1).repeat(8, 2) + 7)
+    with open_scene(path, count=4) as scene:
+        assert scene.window((0, 0, 1, 1)).tolist() == [[[7, 8, 9, 10]]]
+    with pytest.raises(WorkloadError, match="must choose 6"), open_scene(path, count=6):
+        pass
+
+
+def test_each_row_of_a_file_in_strips_is_read_once(tmp_path, monkeypatch):
+    rows, read = [], Raster.read
+    monkeypatch.setattr(Raster, "read", lambda self, bands, box: rows.append(box[3] - box[1]) or read(self, bands, box))
+    with open_scene(tiff(tmp_path / "a.tif", np.zeros((8, 300, 1000), np.uint8))) as scene:
+        for y, x in np.ndindex(3, 10):
+            scene.window((90 * x, 90 * y, 90 * x + 120, 90 * y + 120))
+    assert sum(rows) == 300
+
+
+def test_a_mosaic_may_draw_only_on_local_files(tmp_path):
+    source = "<SimpleSource><SourceFilename>/vsimem/elsewhere.tif</SourceFilename></SimpleSource>"
+    band = f'<VRTRasterBand dataType="Byte" band="1">{source}</VRTRasterBand>'
+    (tmp_path / "a.vrt").write_text(f'<VRTDataset rasterXSize="9" rasterYSize="9">{band}</VRTDataset>')
+    with pytest.raises(WorkloadError, match="not an image file on this machine"):
+        read_rgb(tmp_path / "a.vrt")
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_positions_come_from_control_points_are_cut_at_the_antimeridian_and_are_never_invented(tmp_path):
+    def geometry(**place):
+        with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 100, 100, 1, dtype="uint8", crs="EPSG:4326", **place):
+            pass
+        (feature,) = json.loads(geojson([tmp_path / "a.tif"], [Boxes.of([40, 0, 70, 10])], ["ship"]))["features"]
+        return shapely.geometry.shape(feature["geometry"])
+
+    points = [GroundControlPoint(y, x, lon, -y / 100) for y in (0, 100) for x, lon in ((0, 179.5), (100, -179.5))]
+    for place in ({"gcps": points}, {"transform": rasterio.Affine(0.01, 0, 179.5, 0, -0.01, 0)}):
+        parts = geometry(**place).geoms
+        assert np.allclose(sorted(part.bounds for part in parts), [(-180, -0.1, -179.8, 0), (179.9, -0.1, 180, 0)])
+        assert all(part.exterior.is_ccw for part in parts)
+    with pytest.raises(WorkloadError, match="no map position"):
+        geometry()

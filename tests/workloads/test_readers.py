@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ from workloads.errors import WorkloadError
 from workloads.imagery.scene import write_rgb
 
 corner, side = st.integers(0, 100), st.integers(1, 100)
-objects = st.lists(st.tuples(st.sampled_from(["plane", "ship"]), corner, corner, side, side), min_size=1, max_size=5)
+objects = st.lists(
+    st.tuples(st.sampled_from(["plane", "ship"]), corner, corner, side, side), min_size=1, max_size=5, unique=True
+)
 
 
 def files_for(kind, found):
@@ -42,7 +45,7 @@ def files_for(kind, found):
         return {
             "Annotations/a.xml": [
                 "<annotation>",
-                *(box.format(n, x + w, y, x, y + h) for n, x, y, w, h in found),
+                *(box.format(n, x + w, y + 1, x + 1, y + h) for n, x, y, w, h in found),
                 "</annotation>",
             ]
         }
@@ -103,7 +106,9 @@ def test_a_bad_label_names_its_file_and_line(tmp_path, kind, name, line, cause):
 
 def test_a_roboflow_layout_with_stale_paths(tmp_path):
     for split in ("train", "valid"):
-        written(tmp_path / split, {"labels/a.txt": ["0 0.5 0.5 0.1 0.1"] * (1 + (split == "train"))})
+        written(
+            tmp_path / split, {"labels/a.txt": ["0 0.5 0.5 0.1 0.1", "0 0.2 0.2 0.1 0.1"][: 1 + (split == "train")]}
+        )
     (tmp_path / "data.yaml").write_text(
         "train: C:\\Users\\x\\train\\images\nval: ../valid/images\ntest: ../test/images\nnames: [boat]\n"
     )
@@ -126,3 +131,43 @@ def test_generated_scenes_follow_their_seed(kind):
     assert (first == again).all()
     assert (first != other).any()
     assert len(boxes) == len(boxes.clipped((0, 0, 320, 200), 0.999)) > 0
+
+
+def test_voc_counts_from_one_checks_its_size_and_takes_a_bare_image_as_empty(tmp_path):
+    box = (
+        "<object><name>ship</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>10</xmax><ymax>10</ymax></bndbox></object>"
+    )
+    write_rgb(tmp_path / "images/b.png", np.zeros((9, 9, 3), np.uint8))
+    data = load_dataset(written(tmp_path, {"Annotations/a.xml": ["<annotation>", box, "</annotation>"]}))
+    assert [sample.boxes.xyxy.tolist() for sample in data.samples] == [[[0, 0, 10, 10]], []]
+    for start, cause in (
+        ("<annotation><size><width>800</width><height>400</height></size>", "800x400, but .* is 400x200"),
+        ('<?xml version="1.0" encoding="ANSI"?><annotation>', "ANSI"),
+    ):
+        with pytest.raises(WorkloadError, match=cause):
+            load_dataset(written(tmp_path, {"Annotations/a.xml": [start, box, "</annotation>"]}))
+
+
+def test_coco_categories_and_areas_that_tools_get_wrong(tmp_path):
+    def read(*categories):
+        content = {
+            "images": [{"id": 0, "file_name": "a.png"}],
+            "categories": [dict(zip(("id", "name", "supercategory"), row, strict=False)) for row in categories],
+            "annotations": [{"image_id": 0, "category_id": 1, "bbox": [0, 0, 5, 4], "area": -1}],
+        }
+        return load_dataset(written(tmp_path, {"labels.json": [json.dumps(content)]}))
+
+    data = read((0, "ship", "none"), (1, "ship", "ship"), (2, 737, "ship"))
+    assert (data.class_names, data.category_ids, data.samples[0].areas_px.tolist()) == (("ship", "737"), (1, 2), [20])
+    with pytest.raises(WorkloadError, match="the same id"):
+        read((1, "ship"), (1, "plane"))
+    with pytest.raises(WorkloadError, match="one class with two numbers"):
+        read((1, "ship"), (2, "Ship"))
+
+
+def test_scenes_can_be_generated_into_the_current_folder_and_state_their_resolution(command):
+    command("dataset", "generate", "--out", ".", "--count", 1, "--size", 64)
+    Path("images/scan.heic").write_bytes(b"?")
+    found = command("dataset", "inspect", ".", "--json").json
+    assert (found["images"], found["gsd_m"]) == (1, [0.5, 0.5])
+    assert "scan.heic" in found["notes"][0]

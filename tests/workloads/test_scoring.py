@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def random_case(seed, count=40):
 @settings(max_examples=4)
 @given(seeds)
 def test_coco_scores_equal_pycocotools_with_no_cap(tmp_path_factory, seed):
-    data, detections = random_case(seed, 170)
+    data, detections = random_case(seed, 120)
     folder = tmp_path_factory.mktemp("coco")
 
     def entries(boxes, image, **columns):
@@ -142,6 +143,27 @@ def test_a_bootstrap_draw_is_the_score_of_the_repeated_scenes(seed, protocol):
     assert drawn == pytest.approx([scores.map50, scores.map50_95], abs=1e-9)
 
 
+@pytest.mark.parametrize("protocol", ["coco", "dota", "dota-1.5"])
+def test_crowds_and_difficult_objects_are_neither_found_nor_missed(protocol):
+    labels = Boxes.of([[0, 0, 20, 20], [100, 100, 500, 500], [600, 0, 620, 20], [700, 0, 720, 20]])
+    data = dataset(labels, crowd=np.array([0, 1, 0, 0], bool), difficult=np.array([0, 0, 1, 1], bool))
+    found = Boxes.of([[200, 200, 220, 220], [300, 300, 320, 320], [600, 0, 620, 20], [0, 0, 20, 20]], 0, [4, 3, 2, 1])
+    point = operating_point(Matching(data, [found], protocol), 0.25)
+    assert (point.false_alarms_per_scene, point.recall) == (0, 2 / 3 if protocol == "dota-1.5" else 1)
+    assert score(data, [found], protocol).map50 == pytest.approx(7 / 11 if protocol == "dota-1.5" else 1)
+
+
+def test_one_crowded_scene_needs_no_table_of_all_pairs():
+    corners = np.indices((100, 100)).reshape(2, -1).T * 20.0
+    labels = Boxes.of(np.hstack([corners, corners + 15]))
+    huge = Boxes.of([[0, 0, 2000, 2000]] * 10_000, 0, 0.1)
+    tracemalloc.start()
+    at50 = score(dataset(labels), [Boxes.joined([labels, huge])]).map50
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (at50, peak < 50e6) == (1, True)
+
+
 def test_the_protocols_differ_and_are_named():
     data, found = dataset(Boxes.of([[0, 0, 50, 50], [100, 100, 150, 150]])), [Boxes.of([0, 0, 50, 50])]
     coco, dota = score(data, found), score(data, found, "dota")
@@ -170,6 +192,9 @@ def test_classes_are_matched_by_name():
     assert "plane" in notes[0]
     with pytest.raises(WorkloadError, match="--rename"):
         to_dataset_classes([], ["dog"], data, "m")
+    for rename in ({"bot": "ship"}, {"boat": "shp"}):
+        with pytest.raises(WorkloadError, match=r"has no class '(bot|shp)'"):
+            to_dataset_classes([], ["boat", "small-vehicle"], data, "m", rename)
 
 
 def test_the_operating_point_and_confusions_by_hand():

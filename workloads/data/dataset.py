@@ -5,16 +5,18 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from workloads.boxes import Array, Boxes, Size
+from workloads.data.listing import split_of_folder
+from workloads.data.pairing import images_in
 from workloads.errors import WorkloadError
-from workloads.files import read_text
 from workloads.imagery.camera import Camera
-from workloads.imagery.scene import IMAGE_SUFFIXES, ArrayScene, Scene, image_digest, open_scene
+from workloads.imagery.scene import ArrayScene, Scene, image_digest, open_scene
 from workloads.imagery.stretch import Limits
 
 
@@ -87,6 +89,7 @@ class Dataset:
     category_ids: tuple[int, ...] | None = None  # COCO's, by class
     notes: tuple[str, ...] = ()  # what was left out or taken for granted in reading it
     label_files: tuple[Path, ...] = field(default=(), repr=False)  # every file read, other than images
+    origin: Path | None = None  # the path that the user gave, which may hold other parts too
     given_gsd_m: float | None = None  # by the user
     camera: Camera | None = None  # that it is seen through
 
@@ -98,7 +101,7 @@ class Dataset:
     def name(self) -> str:
         path = self.path.resolve()
         parts = [part for part in (path.parent if path.is_file() else path).parts if part != "images"]
-        is_split = re.fullmatch(r"(train|val|valid|validation|test|annotations)\d*", parts[-1].lower())
+        is_split = split_of_folder(parts[-1]) or parts[-1].lower() == "annotations"
         return "/".join(parts[-2:]) if is_split else parts[-1]
 
     @property
@@ -152,12 +155,6 @@ def default_image_id(image: Path) -> int | str:
     return int(image.stem) if image.stem.isdecimal() else image.stem
 
 
-def some(names: Iterable[object], most: int = 8) -> str:
-    """A list for a message."""
-    texts = [str(name) for name in names]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
-
-
 def is_numbered(names: Sequence[str]) -> bool:
     """Whether classes have only their numbers for names."""
     return all(name == str(index) for index, name in enumerate(names))
@@ -174,39 +171,23 @@ def match_names(names: Sequence[str], wanted: Sequence[str]) -> Array:
     return np.array([index.get(class_key(name), -1) for name in names], np.int64)
 
 
+def distinct_names(names: Sequence[str], where: Path) -> tuple[str, ...]:
+    """A list of classes in which no two could be taken for each other."""
+    first: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if (other := first.setdefault(class_key(name), index)) != index:
+            raise WorkloadError(f"{where}: {names[other]!r} and {name!r} are one class with two numbers; keep one")
+    return tuple(names)
+
+
 def number_classes(names_by_image: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], list[Array]]:
     """The class list of a format that has none, and each image's class numbers."""
-    spelling = {class_key(name): name for names in names_by_image[::-1] for name in names[::-1]}
+    spelling = {class_key(name): name for name in reversed(dict.fromkeys(chain.from_iterable(names_by_image)))}
     class_names = tuple(spelling[key] for key in sorted(spelling))
-    return class_names, [match_names(names, class_names) for names in names_by_image]
+    every = sorted({name for names in names_by_image for name in names})
+    number = dict(zip(every, match_names(every, class_names).tolist(), strict=True))
+    return class_names, [np.array([number[name] for name in names], np.int64) for names in names_by_image]
 
 
-def files_in(folder: Path, suffixes: Sequence[str] = IMAGE_SUFFIXES, deep: bool = False) -> list[Path]:
-    found = folder.rglob("*") if deep else folder.glob("*")
-    return sorted(path for path in found if path.suffix.lower() in suffixes and not path.name.startswith("."))
-
-
-def child(folder: Path, *names: str) -> Path | None:
-    """The first of these entries that exists, in any letter case."""
-    entries = {path.name.lower(): path for path in folder.glob("*")}
-    return next((entries[name] for name in names if name in entries), None)
-
-
-def label_lines(path: Path) -> Iterator[tuple[str, list[str]]]:
-    """The place and fields of each line that says something."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        fields = [part.strip(',"') for part in re.split(r"[\s;]+", line.partition("#")[0]) if part.strip(',"')]
-        if len(fields) == 1:
-            fields = fields[0].split(",")
-        if fields:
-            yield f"{path}, line {number}", fields
-
-
-def numbers(fields: Sequence[object], where: str) -> Array:
-    try:
-        values = np.array([float(str(text).replace(",", ".")) for text in fields])
-    except ValueError:
-        raise WorkloadError(f"{where}: expected numbers, found {' '.join(map(str, fields))[:80]!r}") from None
-    if not np.isfinite(values).all():
-        raise WorkloadError(f"{where}: {values.tolist()} holds a value that is not finite")
-    return values
+def files_in(folder: Path) -> list[Path]:  # until its last caller has moved to pairing.images_in
+    return images_in(folder)[0]

@@ -15,7 +15,7 @@ from workloads.boxes import Array, Boxes, outlines, to_xywh
 from workloads.data.dataset import class_key, default_image_id
 from workloads.errors import WorkloadError
 from workloads.imagery.position import to_lon_lat, wrapped
-from workloads.outputs import mark, write_outputs
+from workloads.outputs import mark
 
 COCO_KIND, DOTA_KIND, GEOJSON_KIND = "COCO results", "DOTA submission", "GeoJSON"
 
@@ -104,19 +104,3 @@ def _geometry(ring: Array) -> dict[str, Any]:
 def _closed(ring: Array) -> list[Any]:
     ring = ring if np.linalg.det(ring[1:3] - ring[0]) >= 0 else ring[::-1]
     return [np.vstack([ring, ring[0]]).round(8).tolist()]
-
-
-# Old names, until their last caller has moved.
-as_geojson_features = _features
-
-
-def as_coco_results(image_id: int | str, boxes: Boxes, category_ids: Sequence[int]) -> list[dict[str, Any]]:
-    columns = (boxes.classes.tolist(), to_xywh(boxes.xyxy).round(3).tolist(), boxes.scores.round(6).tolist())
-    return [
-        {"image_id": image_id, "category_id": category_ids[index], "bbox": box, "score": score}
-        for index, box, score in zip(*columns, strict=True)
-    ]
-
-
-def write_dota_submission(path: Path, images: Sequence[Path], boxes: Sequence[Boxes], names: Sequence[str]) -> None:
-    write_outputs({path: dota_submission(images, boxes, names)})

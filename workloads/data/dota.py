@@ -9,7 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from workloads.boxes import Boxes, hull
-from workloads.data.dataset import Dataset, Sample, child, files_in, label_lines, number_classes, numbers
+from workloads.data.dataset import Dataset, Sample, number_classes
+from workloads.data.lines import label_lines, numbers
+from workloads.data.listing import child, folders_in
+from workloads.data.pairing import Pair
 from workloads.errors import WorkloadError
 from workloads.imagery.scene import image_size
 
@@ -17,32 +20,33 @@ _HEADER = re.compile(r"(imagesource|gsd|acquisition ?dates?) ?:(.*)", re.IGNOREC
 
 
 def label_folder(folder: Path) -> Path | None:
-    versions = sorted(path for path in folder.glob("*") if path.is_dir() and path.name.lower().startswith("labeltxt"))
+    versions = [path for path in folders_in(folder) if path.name.lower().startswith("labeltxt")]
     if len(versions) > 1 and not child(folder, "labeltxt"):
         found = ", ".join(path.name for path in versions)
         raise WorkloadError(f"{folder}: holds several label versions ({found}); name the one to use `labelTxt`")
     return child(folder, "labeltxt") or next(iter(versions), None)
 
 
-def is_line(fields: Sequence[str]) -> bool:
-    return bool(_HEADER.match(" ".join(fields))) or (len(fields) >= 9 and fields[8][:1].isalpha())
+def is_dota(labels: Sequence[Path], first_line: Sequence[str]) -> bool:
+    is_object = len(first_line) >= 9 and first_line[8][:1].isalpha()
+    return is_object or bool(_HEADER.match(" ".join(first_line)) or _version_folder(labels[0]))
 
 
-def read(folder: Path, image_folder: Path, label_files: Sequence[Path]) -> Dataset:
-    images = {path.stem: path for path in files_in(image_folder, deep=True)}
-    labels: dict[str, Path] = {}
-    for path in label_files:
-        if labels.setdefault(path.stem, path) != path:
-            raise WorkloadError(f"{path}: labels the same scene as {labels[path.stem]}; keep one of them")
-    if unlabelled := sorted(images.keys() - labels.keys()):
-        raise WorkloadError(f"{images[unlabelled[0]]}: has no label file (an empty one means no objects)")
-    parsed = [_read_sample(path, images.get(stem)) for stem, path in labels.items()]
+def _version_folder(label: Path) -> str:
+    return next((part for part in label.parts[::-1] if part.lower().startswith("labeltxt")), "")
+
+
+def read(folder: Path, pairs: Sequence[Pair]) -> Dataset:
+    if bare := [image for image, label in pairs if label is None]:
+        raise WorkloadError(f"{bare[0]}: has no label file (an empty one means no objects)")
+    parsed = [_read_sample(label, image) for image, label in pairs if label]
     class_names, classes = number_classes([names for _, names in parsed])
     samples = [
         replace(sample, boxes=replace(sample.boxes, classes=indices))
         for (sample, _), indices in zip(parsed, classes, strict=True)
     ]
-    return Dataset(folder, "dota", class_names, tuple(samples))
+    version = "dota-1.5" if "1.5" in _version_folder(pairs[0][1] or folder) else "dota"
+    return Dataset(folder, version, class_names, tuple(samples))
 
 
 def _read_sample(path: Path, image: Path | None) -> tuple[Sample, list[str]]:
@@ -52,7 +56,7 @@ def _read_sample(path: Path, image: Path | None) -> tuple[Sample, list[str]]:
             if header[1].lower() == "gsd" and re.fullmatch(r"\d*[.,]?\d+", header[2].strip()):
                 gsd_m = float(numbers([header[2]], where)[0]) or None
             continue
-        if len(fields) < 9 or not any(character.isalpha() for character in fields[8]):
+        if len(fields) < 9 or (len(fields) < 10 and not any(character.isalpha() for character in fields[8])):
             raise WorkloadError(f"{where}: expected eight coordinates, a class and an optional difficulty")
         corners.append(numbers(fields[:8], where))
         words = fields[8:]

@@ -1,32 +1,51 @@
-"""Recognise a data set's layout and hand it to its reader."""
+"""Recognise a data set's layout, find the part that is wanted, and hand it to its reader."""
 
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
-from workloads.data import coco, dota, spark, speed, voc, yolo
-from workloads.data.dataset import Dataset, child, files_in, label_lines
+from workloads.data import coco, settings, spark, speed, voc
+from workloads.data.dataset import Dataset
+from workloads.data.folders import IMAGE_FOLDERS, Wanted, read_folders, read_pairs
+from workloads.data.listing import (
+    SPLIT_WORD,
+    Split,
+    child,
+    counted,
+    files_in,
+    some,
+    split_folders,
+    split_of,
+    split_of_folder,
+    starts_with,
+)
+from workloads.data.pairing import leftover_notes, leftovers
 from workloads.data.resolution import through, with_gsd
+from workloads.data.settings import Settings
 from workloads.errors import WorkloadError
 from workloads.files import read_json
-
-Split = Literal["train", "valid", "test"]
-_SPLIT_NAMES = {
-    "train": ("train", "training"),
-    "valid": ("valid", "val", "validation", "test"),
-    "test": ("test",),
-}
+from workloads.imagery.scene import IMAGE_SUFFIXES
 
 
 def load_dataset(path: Path, split: Split = "valid") -> Dataset:
-    """Read a folder or label file. `split` matters only where the path holds several splits."""
-    if not path.exists():
-        raise WorkloadError(f"{path}: no such data set")
-    dataset = _read_file(path, split) if path.is_file() else _read_folder(path, split)
-    if not dataset.samples:
-        raise WorkloadError(f"{path}: the data set has no images")
-    return dataset
+    """Read a folder or label file. `split` matters only where the path holds several parts."""
+    dataset = _without_repeats(_read(path, Wanted(split)))
+    images = [sample.image for sample in dataset.samples]
+    folders = [] if path.suffix.lower() == ".xml" else sorted({image.parent for image in images})
+    return replace(
+        dataset, notes=(*dataset.notes, *leftover_notes(images, [dataset.path, *dataset.label_files], folders))
+    )
+
+
+def left_out(dataset: Dataset) -> dict[str, list[Path]]:
+    """Every file under the path that was given, or beside the images of a label file, that was not read, and why."""
+    images, origin = [sample.image for sample in dataset.samples], dataset.origin or dataset.path
+    origin = origin.parent if origin.suffix.lower() in settings.SUFFIXES else origin
+    folders = [origin] if origin.is_dir() else sorted({image.parent for image in images})
+    return leftovers(images, [dataset.path, *dataset.label_files], folders, deep=origin.is_dir())
 
 
 def load_splits(path: Path) -> tuple[Dataset, Dataset]:
@@ -39,62 +58,132 @@ def load_splits(path: Path) -> tuple[Dataset, Dataset]:
 
 def training_scenes(dataset: Dataset, path: Path | None = None, count: int = 32) -> Dataset:
     """A few scenes to set a model up on, seen as `dataset` is: from `path`, its training part, or else itself."""
-    chosen = load_dataset(path or dataset.path, "train")
-    chosen = chosen.subset(np.random.default_rng(0).permutation(len(chosen.samples))[:count])
-    chosen = with_gsd(chosen.stretched(dataset.samples[0].stretch), dataset.given_gsd_m)
-    return through(chosen, dataset.camera) if dataset.camera else chosen
+
+    def few(whole: Dataset) -> Dataset:
+        order = np.random.default_rng(0).permutation(len(whole.samples))
+        present = (index for index in order if whole.samples[index].image.is_file())
+        return replace(whole.subset(sorted(islice(present, count))), notes=())
+
+    def read(place: Path) -> Dataset:
+        chosen = few(_read(place, Wanted("train", count)))
+        if not chosen.samples:
+            raise WorkloadError(f"{place}: none of its images is present")
+        chosen = with_gsd(chosen.stretched(dataset.samples[0].stretch), dataset.given_gsd_m)
+        return through(chosen, dataset.camera) if dataset.camera else chosen
+
+    if path:
+        return read(path)
+    own, scored = few(dataset), {sample.image.resolve() for sample in dataset.samples}
+    for place in filter(None, [dataset.origin, dataset.origin and _training_sibling(dataset.origin)]):
+        try:
+            chosen = read(place)
+        except WorkloadError as error:
+            own = replace(own, notes=(f"No training part could be used: {error}",))
+            continue
+        if any(sample.image.resolve() not in scored for sample in chosen.samples):
+            return chosen
+    return own
 
 
-def _read_file(path: Path, split: Split) -> Dataset:
+def _training_sibling(path: Path) -> Path | None:
+    """`ships/train/images` for `ships/valid/images`, and `instances_train.json` for `instances_val.json`."""
+    path = path.resolve()
+    for named in (path, *path.parents[:2]):
+        if split_of(named.name) in ("valid", "test"):
+            with suppress(OSError):
+                twins = (child(named.parent, SPLIT_WORD.sub(word, named.name)) for word in ("train", "training"))
+                return next((one for twin in twins if twin and (one := twin / path.relative_to(named)).exists()), None)
+    return None
+
+
+def _read(path: Path, wanted: Wanted) -> Dataset:
+    if not path.exists():
+        raise WorkloadError(f"{path}: no such data set")
+    dataset = _read_file(path, wanted) if path.is_file() else _read_folder(path, wanted)
+    if not dataset.samples:
+        raise WorkloadError(f"{path}: the data set has no images")
+    return replace(dataset, origin=path, notes=(*wanted.notes, *dataset.notes))
+
+
+def _read_file(path: Path, wanted: Wanted, deep: bool = False) -> Dataset:
+    """`deep` says that the file's folder is known to be the data set's, and so may be searched."""
     suffix = path.suffix.lower()
     if suffix == ".json":
         content = read_json(path)
-        return speed.read(path, content, split) if speed.is_poses(content) else coco.read(path, content)
+        return speed.read(path, content, wanted.split) if speed.is_poses(content) else coco.read(path, content, deep)
     if suffix == ".csv":
         return spark.read(path)
     if suffix == ".xml":
-        return voc.read(path.parent, [path])
-    if suffix in (".yaml", ".yml"):
-        return yolo.read_listed(path, _SPLIT_NAMES[split]) or _read_folder(path.parent, split)
-    raise WorkloadError(f"{path}: give a data set's folder, or its .json, .yaml, .csv or .xml file")
+        return read_pairs(path.parent, [(voc.image_of(path), path)], wanted)
+    if suffix == ".txt" and _lists_images(path):
+        return read_folders(path, [path], wanted, Settings.around(path.parent))
+    if suffix in settings.SUFFIXES:
+        return _read_folder(path.parent, wanted, Settings.read(path))
+    raise WorkloadError(
+        f"{path}: give a data set's folder, or its .json, .yaml, .csv or .xml file, or a list of images"
+    )
 
 
-def _read_folder(folder: Path, split: Split) -> Dataset:
-    names = _SPLIT_NAMES[split]
-    if table := child(folder, *(f"{name}.csv" for name in names)):
-        return spark.read(table)
+def _read_folder(folder: Path, wanted: Wanted, given: Settings | None = None) -> Dataset:
+    if not given and (file := _label_file(folder, wanted)):
+        return _read_file(file, wanted, deep=True)
+    stated = given or Settings.inside(folder)
+    if stated and (places := stated.places(wanted.split, wanted.notes)):
+        if len(places) == 1 and places[0].is_dir() and (file := _label_file(places[0], wanted)):
+            return _read_file(file, wanted, deep=True)
+        return read_folders(places[0], places, wanted, stated)
+    images = child(folder, *IMAGE_FOLDERS)
+    lists = {path.name: path for path in files_in(folder, [".txt"]) if split_of(path.stem) and _lists_images(path)}
+    parts = split_folders(folder) or (split_folders(images) if images else {})
+    if parts and images:
+        pictures = files_in(images, IMAGE_SUFFIXES, deep=True)
+        if strays := [path for path in pictures if not split_of_folder(path.relative_to(images).parts[0])]:
+            wanted.notes.append(f"Left out as being in no part: {counted(strays, 'image')} in {images}.")
+    part = wanted.part(parts or lists, folder) if parts or lists else folder
+    if part.is_dir() and part != folder and part.parent == folder and not given:
+        return _read_folder(part, wanted)
+    return read_folders(part, [part], wanted, stated)
+
+
+def _label_file(folder: Path, wanted: Wanted) -> Path | None:
+    """The file that labels a whole part: SPARK's, SPEED's or COCO's."""
     if poses := speed.find_poses(folder):
-        return _read_file(poses, split)
-    annotations = child(folder, "annotations") or folder
-    coco_files = files_in(annotations, [".json"])
-    if len(coco_files) > 1:
-        coco_files = [path for path in coco_files if any(name in path.stem.lower() for name in names)] or coco_files
-        coco_files = [path for path in coco_files if path.stem.lower().startswith("instances")] or coco_files
-    if coco_files := [path for path in coco_files if b'"annotations"' in path.read_bytes()]:
-        if len(coco_files) > 1:
-            raise WorkloadError(f"{folder}: name one of its label files: {', '.join(map(str, coco_files))}")
-        return _read_file(coco_files[0], split)
-    if xml_files := [path for path in files_in(annotations, [".xml"]) if not path.name.endswith(".aux.xml")]:
-        return voc.read(folder, voc.in_split(folder, xml_files, names))
-    if (settings := yolo.settings_in(folder)) and (listed := yolo.read_listed(settings, names)):
-        return listed
-    if part := child(folder, *names):
-        return _read_folder(part, split)
-    return _read_text_labels(folder, split)
+        return poses
+    files = [
+        path for path in files_in(folder, [".csv"]) if split_of(path.stem) and starts_with(path, b"filename", b"bbox")
+    ]
+    files = files or [
+        *files_in(folder, [".json"]),
+        *files_in(child(folder, "annotations") or folder / "annotations", [".json"]),
+    ]
+    files = [path for path in files if path.name.lower().startswith("instances")] or files
+    files = [path for path in files if path.suffix.lower() == ".csv" or coco.is_labels(path)]
+    parts = {path.name: path for path in files if split_of(path.stem)}
+    if parts and not (len(files) == 1 and split_of(files[0].stem) == split_of(folder.resolve().name)):
+        return wanted.part(parts, folder)
+    if len(files) > 1:
+        raise WorkloadError(f"{folder}: name one of its label files: {some(files)}")
+    return next(iter(files), None)
 
 
-def _read_text_labels(folder: Path, split: Split) -> Dataset:
-    images = child(folder, "images") or folder
-    images = child(images, *_SPLIT_NAMES[split]) or images
-    labels = dota.label_folder(folder) or yolo.label_folder(images)
-    label_files = yolo.label_files(labels, deep=labels != folder)
-    if not label_files:
-        for path in files_in(folder, [".json"]):
-            read_json(path)  # a damaged label file is the likeliest cause
-        inner = [path.name for path in sorted(folder.iterdir()) if path.is_dir()]
-        hint = f"; name one of its folders: {', '.join(inner[:8])}" if inner else ""
-        raise WorkloadError(f"{folder}: no YOLO, COCO, DOTA, Pascal VOC, SPARK or SPEED labels found{hint}")
-    first = next((fields for path in label_files for _, fields in label_lines(path)), [])
-    if labels.name.lower().startswith("labeltxt") or dota.is_line(first):
-        return dota.read(folder, images, label_files)
-    return yolo.read(images if images.parent.name == "images" else folder, files_in(images, deep=True))
+def _lists_images(path: Path) -> bool:
+    return any(starts_with(path, suffix.encode()) for suffix in IMAGE_SUFFIXES)
+
+
+def _without_repeats(dataset: Dataset) -> Dataset:
+    """An object labelled twice, alike to the last digit, could never be found twice."""
+    samples, repeats = list(dataset.samples), 0
+    for index, sample in enumerate(samples):
+        if len(sample.boxes) > 1:
+            rows = zip(
+                map(tuple, sample.boxes.xyxy.tolist()),
+                sample.boxes.classes.tolist(),
+                sample.flags(sample.crowd).tolist(),
+                strict=True,
+            )
+            first = {row: place for place, row in reversed(list(enumerate(rows)))}
+            if len(first) < len(sample.boxes):
+                repeats += len(sample.boxes) - len(first)
+                samples[index] = sample.keeping(np.sort(list(first.values())))
+    notes = (f"Labels that repeat another exactly were dropped: {repeats:,} of them.",) * bool(repeats)
+    return replace(dataset, samples=tuple(samples), notes=dataset.notes + notes)

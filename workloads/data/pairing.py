@@ -1,11 +1,17 @@
-"""The one place where a name in a label file, or a label file's own name, finds its image."""
+"""The one place where images are paired with their labels, and where the files left over are accounted for."""
 
-import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from workloads.data.listing import counted, files_in, folded, walk
+from workloads.errors import WorkloadError
 from workloads.imagery.scene import IMAGE_SUFFIXES
+from workloads.outputs import kind_of
+
+Pair = tuple[Path | None, Path | None]  # an image and its label file; one of them may be absent
+_SIDE_CARS = (".aux.xml", ".msk", ".ovr", ".hdr", ".rpb", "_rpc.txt", ".prj", ".wld", ".tfw", ".jgw", ".pgw", ".j2w")
+_TEXTS = (".txt", ".xml", ".json", ".yaml", ".yml", ".csv", ".md", ".names", ".data", ".cache", ".toml", ".html")
 
 
 class Index:
@@ -21,6 +27,9 @@ class Index:
             for part in (file.stem, *parts[-2::-1]):
                 tail = (*tail, folded(part))
                 self._by_tail[tail].append(place)
+
+    def find(self, written: str, has_suffix: bool = True) -> list[Path]:
+        return [self.files[place] for place in self.places(written, has_suffix)]
 
     def places(self, written: str, has_suffix: bool = True) -> list[int]:
         """The files that fit best: by stem, then by the most folders, then by suffix, then letter for letter."""
@@ -46,6 +55,104 @@ class Index:
         return [place for place, rank in zip(places, ranks, strict=True) if rank == best]
 
 
-def folded(name: str) -> str:
-    """As macOS and Windows compare names."""
-    return unicodedata.normalize("NFC", name).casefold()
+def pair(
+    image_folder: Path,
+    label_folder: Path,
+    labels: Sequence[Path],
+    is_label: Callable[[Path], bool],
+    deep: bool = True,
+    named_inside: Callable[[Path], str] = lambda _: "",
+) -> list[Pair]:
+    """For formats with a label file for each image. With no images at all, the labels stand alone.
+
+    `is_label` tells labels from notes and lists, and is asked only of files that match no image.
+    """
+    files = [path for path in files_in(image_folder, deep=deep) if not path.name.lower().endswith(_TEXTS + _SIDE_CARS)]
+    images = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+    # A file of any other kind is taken for an image only if it has a label, and GDAL then has the last word.
+    indexes = Index(images), Index([path for path in files if path.suffix.lower() not in IMAGE_SUFFIXES])
+    label_of, orphans = dict[Path, Path](), []
+    for label in labels:
+        mirrored = str(image_folder.absolute() / label.relative_to(label_folder)).removesuffix(label.suffix)
+        found = indexes[0].find(mirrored, has_suffix=False) or indexes[1].find(mirrored, has_suffix=False)
+        if not found and not is_label(label):
+            continue
+        if not (found := found or indexes[0].find(named_inside(label))):
+            orphans.append(label)
+        elif len(found) > 1:
+            raise WorkloadError(f"{label}: fits both {found[0]} and {found[1]}; keep one of them, or rename one")
+        elif label_of.setdefault(found[0], label) != label:
+            raise WorkloadError(f"{label}: labels the same image as {label_of[found[0]]}; keep one of them")
+    scenes = sorted({*label_of, *_without_drawings([path for path in images if path not in label_of], images)})
+    if orphans and scenes:
+        raise WorkloadError(
+            f"{label_folder}: no image in {image_folder} matches {counted(orphans, 'label file')}; "
+            "give each the name of its image, or remove it"
+        )
+    return [(image, label_of.get(image)) for image in scenes] or [(None, label) for label in orphans]
+
+
+def find_images(names: Sequence[str], folders: Sequence[Path], where: Path, deep: bool = True) -> list[Path]:
+    """For formats whose one label file names its images. An image that is absent gets a path that does not exist.
+
+    The first of the `folders` is searched to any depth only if `deep`, since a label file may lie anywhere.
+    """
+    index, images, named = None, [], dict[Path, str]()
+    for name in names:
+        places = [folder / name.replace("\\", "/") for folder in folders[::-1]]
+        found = [place for place in places if place.is_file()][:1]
+        if not found:
+            listed = (files_in(folder, IMAGE_SUFFIXES, deep or folder != folders[0]) for folder in folders)
+            index = index or Index(list({path.resolve(): path for part in listed for path in part}.values()))
+            found = index.find(name) or places[:1]
+        if len(found) > 1:
+            raise WorkloadError(f"{where}: the image {name!r} fits both {found[0]} and {found[1]}; keep one of them")
+        if found[0] in named:
+            raise WorkloadError(f"{where}: {named[found[0]]!r} and {name!r} are the same image, {found[0]}")
+        named[found[0]] = name
+        images.append(found[0])
+    return images
+
+
+def images_in(folder: Path) -> tuple[list[Path], list[str]]:
+    """A folder's own images, and notes on the files in it that might be taken for some."""
+    images = files_in(folder, IMAGE_SUFFIXES)
+    images = _without_drawings(images, images)
+    return images, leftover_notes(images, [], [folder])
+
+
+def leftovers(
+    images: Sequence[Path], others: Sequence[Path], folders: Sequence[Path], deep: bool
+) -> dict[str, list[Path]]:
+    """The files in `folders` that are none of `images` and `others`, under the reason why they were not read."""
+    homes = {folder: folder.resolve() for folder in {path.parent for path in (*images, *others)}}
+    read = {homes[path.parent] / path.name for path in (*images, *others)}
+    scene_folders, reasons = {homes[image.parent] for image in images}, defaultdict(list)
+    for path, is_litter in (entry for folder in folders for entry in walk(folder.resolve(), deep)):
+        if path in read or (deep and path.parent.resolve() / path.name in read):
+            continue
+        if is_litter or path.name.lower().endswith(_SIDE_CARS):
+            reason = "hidden, side-car or orbitbench's own"
+        elif path.parent not in scene_folders:
+            reason = "outside this part's image folders"
+        elif path.name.lower().endswith(_TEXTS):
+            reason = "not this part's labels"
+        elif path.suffix.lower() not in IMAGE_SUFFIXES:
+            reason = "not known to be an image" if kind_of(path) is None else "hidden, side-car or orbitbench's own"
+        else:
+            reason = "not among this part's scenes"
+        reasons[reason].append(path)
+    return reasons
+
+
+def leftover_notes(images: Sequence[Path], others: Sequence[Path], folders: Sequence[Path]) -> list[str]:
+    """On the files that lie among the scenes and could have been meant as scenes."""
+    reasons = leftovers(images, others, folders, deep=False)
+    wanted = ("not among this part's scenes", "not known to be an image")
+    return [f"Left out as {why}: {counted(reasons[why], 'file')}." for why in wanted if why in reasons]
+
+
+def _without_drawings(images: Sequence[Path], among: Sequence[Path]) -> list[Path]:
+    """Drawings carry our mark. Those of the first release have only their name: the scene's, and `-detections`."""
+    drawn = {f"{path.stem}-detections.jpg" for path in among}
+    return [path for path in images if path.name not in drawn and kind_of(path) is None]

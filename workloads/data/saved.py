@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from typing_extensions import NotRequired, TypedDict  # noqa: UP035 - pydantic n
 
 from workloads.boxes import Boxes
 from workloads.data.coco import Bbox, Catalogue, Id
-from workloads.data.dataset import Dataset, is_numbered, match_names, some
+from workloads.data.dataset import Dataset, is_numbered, match_names
+from workloads.data.listing import some, split_of_folder
 from workloads.data.pairing import Index
 from workloads.errors import WorkloadError
 from workloads.files import read_json, validated
@@ -70,10 +71,10 @@ Class = tuple[int | None, str | None]  # number and name
 
 def _coco_columns(path: Path, content: Any, rows: list[Any]) -> tuple[list[Image], list[Class], Boxes]:
     results = validated(TypeAdapter(list[_CocoResult]), rows, path)
-    listed = {"images": [], "categories": []} | (content if isinstance(content, dict) else {})
+    listed: dict[str, Any] = {"images": [], "categories": []} | (content if isinstance(content, dict) else {})
     catalogue = validated(TypeAdapter(Catalogue), listed, path)
     files = {image["id"]: image["file_name"] for image in catalogue["images"]}
-    names = {category["id"]: category["name"] for category in catalogue["categories"]}
+    names = {category["id"]: str(category["name"]) for category in catalogue["categories"]}
     xywh = np.array([row["bbox"] for row in results])
     return (
         [(row["image_id"], row.get("file_name") or files.get(row["image_id"])) for row in results],
@@ -107,11 +108,18 @@ def _scenes(images: set[Image], dataset: Dataset, path: Path) -> tuple[dict[Imag
             raise WorkloadError(
                 f"{path}: image {name or image_id!r} matches {len(places) or 'none'} of the images in {dataset.path}"
             )
+        parts = {_part_of(one) for one in (name or "", str(dataset.samples[places[0]].image))}
+        if "train" in parts and parts & {"valid", "test"}:
+            raise WorkloadError(f"{path}: {name!r} is of another part than {dataset.samples[places[0]].image}")
         other = taken.setdefault(places[0], image)[1]
-        if name and other and PurePath(name) != PurePath(other):
+        if name and other and PureWindowsPath(name) != PureWindowsPath(other):
             raise WorkloadError(f"{path}: both {other!r} and {name!r} match {dataset.samples[places[0]].image}")
         found[image] = places[0]
     return found, all(own_ids.get(image[0] or 0) == place for image, place in found.items())
+
+
+def _part_of(image: str) -> str | None:
+    return next(filter(None, map(split_of_folder, PureWindowsPath(image).parts[-2:-4:-1])), None)
 
 
 def _class_labels(

@@ -7,7 +7,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from workloads.boxes import Boxes
-from workloads.data.dataset import Dataset, Sample, child, files_in, number_classes, numbers
+from workloads.data.dataset import Dataset, Sample, number_classes
+from workloads.data.lines import numbers
+from workloads.data.listing import child, split_folders, split_of
+from workloads.data.pairing import find_images
 from workloads.errors import WorkloadError
 from workloads.files import read_text
 from workloads.imagery.scene import image_size
@@ -41,13 +44,12 @@ def read(path: Path) -> Dataset:
             raise WorkloadError(f"{where}: the box {row['bbox']} ends before it starts")
         names[row["filename"]].append(row["class"])
         boxes[row["filename"]].append((x1, y1, x2, y2))
-    stem = path.stem.lower()
-    folder = child(path.parent, stem, *(("val", "validation") if stem.startswith("val") else ()), "images")
-    images = {image.stem: image for image in files_in(folder or path.parent)}  # tables say .png, files .jpg
+    own = [folder for name, folder in split_folders(path.parent).items() if split_of(name) == split_of(path.stem)]
+    folder = child(path.parent, path.stem) or next(iter(own), None) or child(path.parent, "images")
+    images = find_images(list(names), [folder or path.parent], path, deep=bool(folder))  # tables say .png, files .jpg
     class_names, classes = number_classes(list(names.values()))
-    samples = []
-    for filename, indices in zip(names, classes, strict=True):
-        image = images.get(Path(filename).stem)
-        size_wh = image_size(image) if image else _FRAME_WH
-        samples.append(Sample(image or path.parent / stem / filename, size_wh, Boxes.of(boxes[filename], indices)))
+    samples = [
+        Sample(image, image_size(image) if image.is_file() else _FRAME_WH, Boxes.of(xyxy, indices))
+        for image, xyxy, indices in zip(images, boxes.values(), classes, strict=True)
+    ]
     return Dataset(path, "spark", class_names, tuple(samples))

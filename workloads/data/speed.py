@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 
 from workloads.boxes import Array, Boxes, hull
-from workloads.data.dataset import Dataset, Sample, child, files_in
+from workloads.data.dataset import Dataset, Sample
+from workloads.data.listing import child, files_in, starts_with
+from workloads.data.pairing import find_images
 from workloads.errors import WorkloadError
 from workloads.files import read_json
 
@@ -36,12 +38,9 @@ def is_poses(content: Any) -> bool:
 
 
 def find_poses(folder: Path) -> Path | None:
-    for path in files_in(child(folder, "synthetic") or folder, [".json"]):
-        if path.name.lower().startswith("train"):
-            with path.open("rb") as file:
-                if b"r_Vo2To_vbs_true" in file.read(4096):
-                    return path
-    return None
+    files = files_in(child(folder, "synthetic") or folder, [".json"])
+    training = (path for path in files if path.name.lower().startswith("train"))
+    return next((path for path in training if starts_with(path, b"r_vo2to_vbs_true")), None)
 
 
 def read(path: Path, poses: list[Any], split: str) -> Dataset:
@@ -57,14 +56,17 @@ def read_all(path: Path, poses: list[Any]) -> Dataset:
     camera = read_json(camera_path) if camera_path else _SPEED_CAMERA
     folder = child(path.parent, "images") or path.parent
     folder = child(folder, path.stem.lower()) or folder
-    samples = []
+    names, labels = [], []
     for index, pose in enumerate(poses):
         try:
             quaternion = pose.get("q_vbs2tango") or pose["q_vbs2tango_true"]
             box = hull(project(quaternion, pose["r_Vo2To_vbs_true"], camera))
-            samples.append(Sample(folder / pose["filename"], _FRAME_WH, Boxes.of(box).clipped((0, 0, *_FRAME_WH))))
+            names.append(str(pose["filename"]))
+            labels.append(Boxes.of(box).clipped((0, 0, *_FRAME_WH)))
         except (AttributeError, KeyError, TypeError, ValueError, cv2.error) as error:
             raise WorkloadError(f"{path}: pose {index} or its camera cannot be read: {error!r}") from None
+    images = find_images(names, [folder], path, deep=folder != path.parent)
+    samples = (Sample(image, _FRAME_WH, boxes) for image, boxes in zip(images, labels, strict=True))
     return Dataset(path, "speed", ("spacecraft",), tuple(samples))
 
 

@@ -1,7 +1,7 @@
 """Pictures that OpenCV decodes whole, which for JPEG, PNG and BMP is several times faster than GDAL, and arrays."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
@@ -62,10 +62,10 @@ def decode(path: Path) -> Decoded:
     with _header(path) as header:
         if header:
             header.verify()
-    try:
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
-    except cv2.error:
-        pixels = None
+    pixels = None
+    if header or cv2.haveImageReader(str(path)):  # before reading what may be a huge file of another kind
+        with suppress(cv2.error):
+            pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
     if pixels is None:
         raise WorkloadError(f"{path}: damaged, cut short, or not an image in any format that GDAL or OpenCV reads")
     return Decoded(pixels, str(path))

@@ -43,7 +43,7 @@ def spread_of(matching: Matching, scores: Scores) -> Spread:
 def tied(first: Spread, second: Spread) -> bool:
     """Whether the paired bootstrap cannot tell two mAP50s of one set apart. Other sets go by their intervals."""
     a, b = first.map50, second.map50
-    if a.low > b.high or b.low > a.high:
+    if not (a.low <= b.value <= a.high or b.low <= a.value <= b.high):  # this needs no second scene
         return False
     if (first.scenes, len(first.draws)) != (second.scenes, len(second.draws)):
         return True

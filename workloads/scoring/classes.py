@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from workloads.boxes import Array, Boxes
-from workloads.data.dataset import Dataset, class_key, is_numbered, match_names, some
+from workloads.data.dataset import Dataset, class_key, is_numbered, match_names
+from workloads.data.listing import some
 from workloads.errors import WorkloadError
 
 

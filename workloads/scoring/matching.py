@@ -75,8 +75,8 @@ class Matching:
         found_at = np.column_stack([self.found_scene, self.found.classes * by_class]) * pitch
         diagonals = true_xyxy.reshape(-1, 2, 2) + [[-1e-6], [1e-6]] + true_at[:, None]
         centres = found_xyxy.reshape(-1, 2, 2).mean(1) + found_at
-        tree, parts, count = shapely.STRtree(shapely.linestrings(diagonals)), [], 0
-        start, step = 0, 64
+        tree, parts = shapely.STRtree(shapely.linestrings(diagonals)), list[tuple[Array, Array, Array]]()
+        start, step, count = 0, 64, 0
         while start < len(centres) or not parts:
             which, label = tree.query(shapely.points(centres[start : start + step]))
             which, count = which + start, count + len(which)

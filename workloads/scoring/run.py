@@ -20,14 +20,23 @@ def detect_all(
     settings: Settings,
     bands: Sequence[int] | None = None,
     quiet: bool = False,
+    notes: list[str] | None = None,
 ) -> list[Found]:
+    """`notes` gains a line on the bands and stretch, if the scenes are not plain 8-bit pictures."""
     require_images(dataset)
+    readings = {}
 
     def detect(sample: Sample) -> Found:
         with sample.open(bands, detector.card.channels) as scene:
+            if scene.reading:
+                readings[sample.image] = scene.reading
             found = detector.detect(scene, settings)
         bar.advance()
         return found
 
     with progress("Detecting", len(dataset.samples), quiet=quiet) as bar:
-        return in_parallel(detect, dataset.samples, detector.lanes)
+        results = in_parallel(detect, dataset.samples, detector.lanes)
+    if readings and notes is not None:
+        others = f" {len(readings) - 1:,} more scenes were converted likewise." * (len(readings) > 1)
+        notes.append(f"{min(readings).name}: {readings[min(readings)]}.{others}")
+    return results
