@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from harness.inspection import inspect
     from harness.measurement import measure
     from harness.prediction import simulate
+    from harness.radiation import upsets
     from harness.studies.reporting import compare, report
     from harness.validation import validate
     from workloads.detection.plan import Settings
@@ -28,6 +29,7 @@ __all__ = [
     "measure",
     "report",
     "simulate",
+    "upsets",
     "validate",
 ]
 
@@ -43,6 +45,7 @@ _HOMES = {
     "measure": "harness.measurement",
     "report": "harness.studies.reporting",
     "simulate": "harness.prediction",
+    "upsets": "harness.radiation",
     "validate": "harness.validation",
 }
 

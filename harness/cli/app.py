@@ -7,14 +7,26 @@ from typing import Annotated
 
 import typer
 
-from harness.cli import chips, data, detection, evaluation, execution, maintenance, predicting, studies, training
+from harness.cli import (
+    chips,
+    data,
+    design,
+    detection,
+    evaluation,
+    execution,
+    maintenance,
+    predicting,
+    radiation,
+    studies,
+    training,
+)
 from harness.inputs import InputError
 from reports.errors import ReportError
 from targets.errors import TargetError
 from workloads.errors import WorkloadError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (studies, predicting, chips, detection, evaluation, execution, training):
+for module in (studies, predicting, chips, detection, evaluation, radiation, execution, training, design):
     app.add_typer(module.app)
 app.add_typer(data.app, name="dataset")
 app.add_typer(maintenance.app, name="rebuild")

@@ -45,6 +45,8 @@ def claim(found: Claim, chips: Chips) -> Iterator[Block]:
     yield Text(
         f"The paper is “{found.paper}”, and its figure lies {side} our 90% interval. The gain is in the network's "
         f"time for {found.scene}. No timing from the paper enters a prediction."
+        + f" The chip's structure is not published, so the interval spans {first.structures} possible ones, each "
+        "weighted by how well it explains the vendor's timings." * (first.structures > 1)
     )
     rows = [
         [

@@ -82,7 +82,9 @@ class Sketch(nn.Module):
         """The anchor-based head of YOLOv3 to YOLOv7, with its decoding."""
 
         def head() -> nn.Module:
-            made = AnchorHead([x.shape[1] for x in maps[:3]], (8, 16, 32)[: len(self.anchors)], self.class_count, self.anchors)
+            made = AnchorHead(
+                [x.shape[1] for x in maps[:3]], (8, 16, 32)[: len(self.anchors)], self.class_count, self.anchors
+            )
             made.convs.extend(nn.Conv2d(x.shape[1], 3 * (self.class_count + 5), 1) for x in maps[3:])
             made.strides = tuple(finest_stride << level for level in range(len(maps)))
             return made
