@@ -1,33 +1,48 @@
-"""Models made ready to run: a precision, a back end, and the detector around them."""
+"""A model made ready to run on this machine: its precision, its back end, and its share of the cores."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, get_args
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 import numpy as np
 
-from harness.cache import cache_folder
+from harness import cache
+from harness.emulation import at_precision as at_precision
+from harness.emulation import calibrated, emulated, has_integer_operators, planned
 from harness.inputs import InputError, Size
 from harness.loading import Loaded
 from targets.backends.runner import Runner, usable_cores
+from targets.backends.timing import once_ms
 from targets.backends.tvm_runtime import MOST_SHAPES, Compiled
-from targets.chips.spec import BYTES, choose
-from targets.compiler.build import BuildError
+from targets.chips.engine import Engine
+from targets.compiler.build import BuildError, compiler_digest
+from targets.compiler.isa import NATIVE, isa_named
+from targets.compiler.steps import UnsupportedError
 from targets.errors import TargetError
+from targets.graph.network import read_network
+from targets.graph.traced import traced
+from targets.plan import Arithmetic, Plan, plan
 from workloads.boxes import Array
 from workloads.detection.plan import Settings, plan_for
 from workloads.models.card import ModelCard
 from workloads.models.store import runnable
 
-if TYPE_CHECKING:
-    from workloads.data.dataset import Dataset
-
 Backend = Literal["auto", "onnxruntime", "tvm"]
 _MOST_LANES = 4  # each holds a tile's activations
-_CALIBRATION_TILES = 32
-# Rough, and only to choose a back end: ONNX Runtime's rate, the share of its time that TVM saves, and TVM's start.
-_MACS_PER_CORE_S, _SAVED_SHARE, _LOAD_S, _COMPILE_S = 4e10, 0.3, 0.15, 5.0
+# Only to choose a back end, and all on the cautious side: ONNX Runtime's rate for each lane of a core's vectors, the
+# share of its time that TVM saves, and TVM's time to load, to pack a weight, and to compile an operation.
+_MACS_PER_LANE_S, _SAVED_SHARE = 4.5e9, 0.3
+_LOAD_S, _PACK_S, _COMPILE_S = 0.15, 3e-8, 0.04
+_COMPILED, _FASTER = b"compiled", b"faster"
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """The arithmetic to run in, and the batches that set INT8 scales. They are read only if scales are needed."""
+
+    precision: str | Arithmetic | Engine
+    calibration: Iterable[Array] = ()
 
 
 def open_runner(
@@ -36,37 +51,87 @@ def open_runner(
     threads: int | None = None,
     tiles: Sequence[Size] = (),
     provider: str | None = None,
-    batch: int | None = None,
+    *,
+    rounding: Rounding | None = None,
+    offers_bytes: bool = False,
 ) -> Runner:
-    """`tiles` are the inputs to come, which decide how the cores are shared and whether compiling pays."""
-    threads, batch = usable_cores() if threads is None else threads, batch or model.card.fixed_batch or 1
+    """`tiles` are the inputs to come, which decide how the cores are shared and whether compiling pays.
+
+    With `offers_bytes`, the caller feeds bytes if the runner `takes_bytes`. Without `rounding`, it runs as stored.
+    """
+    threads, batch = usable_cores() if threads is None else threads, model.card.fixed_batch or 1
     if not 1 <= threads <= 1024:
         raise InputError(f"the threads must be 1 to 1024, not {threads}")
     if backend not in get_args(Backend) or (provider and backend == "tvm"):
         raise InputError(f"the back end is one of {', '.join(get_args(Backend))}, and only onnxruntime has providers")
     lanes = 1 if provider else max(1, min(threads, len(tiles) // (2 * batch), _MOST_LANES))
-    proto, note = runnable(model), ""
-    if backend != "onnxruntime" and not provider:
-        compiled = Compiled(model.card.name, proto, cache_folder() / "kernels")
-        try:
-            if backend == "tvm" or _compiling_pays(model, compiled, Counter(tiles), batch, threads):
-                compiled.load(tiles[0] if tiles else model.card.input_size(None), batch)
-                return compiled.runner(threads, lanes)
-        except (TargetError, OSError) as error:
-            if backend == "tvm" and isinstance(error, BuildError | OSError):
-                raise
-            note = f"Ran on ONNX Runtime, not TVM: {error}"
-    from targets.backends import onnx_runtime
+    size_wh = tiles[0] if tiles else model.card.input_size(None)
+    chosen = rounding and calibrated(model, planned(model, rounding.precision, Settings(size_wh)), rounding.calibration)
 
-    return replace(onnx_runtime.open_runner(model.card.name, proto, threads, lanes, provider), note=note)
+    def on_onnx_runtime() -> Runner:
+        from targets.backends import onnx_runtime
+
+        proto = runnable(emulated(model, chosen) if chosen else model)
+        return onnx_runtime.open_runner(model.card.name, proto, threads, lanes, provider)
+
+    if backend == "onnxruntime" or provider:
+        return on_onnx_runtime()
+    try:
+        key = cache.digest(
+            compiler_digest(), isa_named(NATIVE), model.digest, chosen and chosen.arithmetic.key, {*tiles}
+        )
+        known = cache.recall(key)
+        if backend == "auto" and not ((chosen or model.precision == "fp32") and _pays(model, tiles, threads, known)):
+            return on_onnx_runtime()
+        chosen = chosen or calibrated(model, planned(model, model.precision, Settings(size_wh)), ())
+        compiled = Compiled(
+            plans_of(model, chosen), cache.cache_folder() / "kernels", model.card.levels if offers_bytes else None
+        )
+        compiled.load(size_wh, batch)
+    except TargetError as error:
+        if backend == "tvm" and isinstance(error, BuildError):
+            raise
+        chosen = chosen if rounding else None
+        return replace(on_onnx_runtime(), note=f"Ran on ONNX Runtime, not TVM: {error}")
+    runner = compiled.runner(threads, lanes)
+    if backend == "auto" and known != _FASTER:
+        runner = min(runner, on_onnx_runtime(), key=lambda rival: _trial_ms(rival, model.card, size_wh))
+        known = _FASTER if runner.backend == "tvm" else None
+    cache.keep(key, known or _COMPILED)
+    return runner
 
 
-def _compiling_pays(model: Loaded, compiled: Compiled, tiles: Counter[Size], batch: int, threads: int) -> bool:
-    if not 0 < len(tiles) <= MOST_SHAPES:
+def plans_of(model: Loaded, chosen: Plan) -> Callable[[Size, int], Plan]:
+    """`chosen` at any size and batch, with the model's weights."""
+    if has_integer_operators(model) or (model.precision == "int8" != chosen.precision):
+        raise UnsupportedError(
+            f"{model.card.name}: is stored in int8, and only a Q/DQ file run in int8 can be compiled"
+        )
+    network = read_network(model.card.name, runnable(model), weights=True)
+
+    def plan_at(size_wh: Size, batch: int) -> Plan:
+        weightless = plan(model.graph(size_wh, batch), chosen.arithmetic)  # plans are kept, and weights should not be
+        return replace(weightless, graph=traced(network, size_wh, batch), scales=chosen.scales)
+
+    return plan_at
+
+
+def _pays(model: Loaded, tiles: Sequence[Size], threads: int, is_compiled: object) -> bool:
+    """Whether TVM should save more time than it takes to start."""
+    if not 0 < len({*tiles}) <= MOST_SHAPES:
         return False
-    macs = sum(model.kernels(size_wh, batch).macs * count / batch for size_wh, count in tiles.items())
-    spare_s = _SAVED_SHARE * macs / (_MACS_PER_CORE_S * threads) - _LOAD_S * len(tiles)
-    return spare_s > 0 and spare_s > sum(_COMPILE_S for size_wh in tiles if not compiled.is_cached(size_wh, batch))
+    graphs = [model.graph(size_wh) for size_wh in {*tiles}]
+    macs = sum(graph.macs * tiles.count(graph.size_wh) / graph.batch for graph in graphs)
+    start_s = _LOAD_S + _PACK_S * graphs[0].weights + _COMPILE_S * len(graphs[0].operations) * (not is_compiled)
+    return _SAVED_SHARE * macs / (_MACS_PER_LANE_S * isa_named(NATIVE).lanes * threads) > start_s * len(graphs)
+
+
+def _trial_ms(runner: Runner, card: ModelCard, size_wh: Size) -> float:
+    """The better of two turns with every lane busy."""
+    batch = seeded_batch(card, size_wh, card.fixed_batch or 1)
+    batch = np.ascontiguousarray(255 * batch.transpose(0, 2, 3, 1), np.uint8) if runner.takes_bytes else batch
+    with ThreadPoolExecutor(runner.lanes) as pool:
+        return min(once_ms(lambda: list(pool.map(runner.run, [batch] * runner.lanes))) for _ in range(2))
 
 
 def planned_tiles(card: ModelCard, scenes_wh: Sequence[Size], settings: Settings) -> list[Size]:
@@ -75,53 +140,4 @@ def planned_tiles(card: ModelCard, scenes_wh: Sequence[Size], settings: Settings
 
 
 def seeded_batch(card: ModelCard, size_wh: Size, batch: int) -> Array:
-    shape = (card.channels, *size_wh[::-1]) if card.channels else (*size_wh[::-1], 3)
-    return np.random.default_rng(0).random((batch, *shape), np.float32)
-
-
-def at_precision(
-    model: Loaded,
-    precision: str | None,
-    images: "Dataset",
-    settings: Settings,
-    bands: Sequence[int] | None = None,
-) -> Loaded:
-    """The model as it would compute when deployed. INT8 ranges come from tiles of `images`."""
-    from targets.backends.precision import in_fp16, in_int8
-
-    wanted = choose(BYTES, precision or model.precision, "precision", "scoring")
-    if wanted == model.precision:
-        return model
-    if model.precision != "fp32":
-        raise InputError(
-            f"{model.card.name}: is stored in {model.precision}; export it in fp32 to score it in {wanted}"
-        )
-    size_wh = model.card.input_size(settings.tile_wh)
-    if wanted == "fp16":
-        return replace(model, proto=in_fp16(runnable(model), model.kernels(size_wh)))
-    return replace(
-        model,
-        proto=in_int8(
-            model.card.name,
-            runnable(model),
-            size_wh,
-            _calibration_batches(model.card, images, settings, bands),
-        ),
-    )
-
-
-def _calibration_batches(
-    card: ModelCard, images: "Dataset", settings: Settings, bands: Sequence[int] | None
-) -> Iterator[Array]:
-    """Tiles with objects first, since objects set the largest activations."""
-    from workloads.detection.pipeline import as_planned, to_tensor
-    from workloads.imagery.scene import open_scene
-
-    chosen = np.random.default_rng(0).permutation(len(images.samples))[:_CALIBRATION_TILES]
-    for sample in (images.samples[index] for index in chosen):
-        with open_scene(sample.image, bands) as scene:
-            plan = plan_for(card, scene.size_wh, settings)
-            boxes = sample.boxes.moved(scale_xy=np.divide(plan.scene_wh, scene.size_wh))
-            windows = sorted(plan.windows, key=lambda window: -len(boxes.clipped(window)))
-            for window in windows[: _CALIBRATION_TILES // len(chosen)]:
-                yield to_tensor([as_planned(scene, plan).window(window)], card, plan.tile_wh)
+    return np.random.default_rng(0).random((batch, card.channels, *size_wh[::-1]), np.float32)

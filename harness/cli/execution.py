@@ -21,6 +21,10 @@ def measure(
     size: options.Size = None,
     batch: options.Batch = None,
     classes: options.Classes = None,
+    precision: Annotated[str | None, Option(help="fp32, int8, or on a GPU fp16. Default: as stored.")] = None,
+    scene: Annotated[
+        str | None, Option(metavar="S", help="Time the detection of a whole frame of this size, in tiles of --size.")
+    ] = None,
     threads: options.Threads = None,
     provider: options.Provider = None,
     board: Annotated[str | None, Option(metavar="HOST:PORT", help="A TVM RPC server, whose CPU is timed.")] = None,
@@ -41,6 +45,8 @@ def measure(
         size=size,
         batch=batch,
         classes=classes,
+        precision=precision,
+        scene=scene,
         threads=threads,
         provider=provider,
         seconds=seconds,
@@ -58,6 +64,11 @@ def measure(
         f"{found.backend} with {found.threads} threads",
         f"Latency  {number(found.latency_ms)} ms, measured: the median of {len(found.samples_ms)} "
         f"runs after {found.warm_up_runs} to warm up",
+        *[
+            f"Scene    {wording.size(found.scene_wh or found.size)} in {found.tiles} tiles; "
+            f"the network alone takes {number(found.network_ms)} ms a batch"
+        ]
+        * bool(found.scene_wh),
         f"Tail     p90 {number(found.p90_ms)}, p99 {number(found.p99_ms)}; fastest {number(found.min_ms)} ms",
         f"Start    loading {number(found.load_ms)} ms, first call {number(found.first_call_ms)} ms",
         "On       " + ", ".join(f"{name} {value}" for name, value in found.environment.items()),
@@ -81,14 +92,25 @@ def compile_kernels(
     classes: options.Classes = None,
     unit: Annotated[str | None, Option(help="Default: every unit.")] = None,
     precision: Annotated[str | None, Option(help="Default: every one that has kernels.")] = None,
+    calibration: Annotated[
+        Path | None, Option(metavar="DATASET", help="Your imagery, which sets the scales of INT8 kernels.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Generate TVM kernels for each programmable unit of a chip."""
+    """Generate TVM kernels, with a C header and an example, for each programmable unit of a chip."""
     from reports.document import Cell, Table
     from reports.wording import number
 
     manifest = harness.compile_kernels(
-        model, target, out, size=size, batch=batch, classes=classes, unit=unit, precision=precision
+        model,
+        target,
+        out,
+        size=size,
+        batch=batch,
+        classes=classes,
+        unit=unit,
+        precision=precision,
+        calibration=calibration,
     )
     if as_json:
         print_json(manifest)

@@ -10,12 +10,12 @@ import numpy as np
 
 from targets.backends.runner import KernelTimes
 from targets.backends.timing import Timed, collect, once_ms
-from targets.compiler.build import generate, order_of
+from targets.compiler.build import generate
 from targets.compiler.imports import quietly
 from targets.compiler.order import ENTRY
 from targets.compiler.program import Program
 from targets.errors import TargetError
-from targets.graph.kernels import Array
+from targets.graph.nodes import Array
 
 
 class Board:
@@ -28,7 +28,7 @@ class Board:
         self._address, self._program, host = address, program, host.strip("[]")
         with self._errors(), tempfile.TemporaryDirectory() as folder:
             socket.getaddrinfo(host, port)  # so that a wrong name is told before the compiling
-            generate(order_of(program.isa, program.steps), path := Path(folder) / "network.o")
+            generate(program.order(), path := Path(folder) / "network.o")
             tvm, remote = quietly("tvm"), quietly("tvm.rpc").connect(host, int(port))
             if threads:
                 remote.get_function("runtime.config_threadpool")(1, threads)  # 1: on the large cores first

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from targets.graph.kernels import Array
+from targets.graph.nodes import Array
 
 KernelTimes = list[tuple[str, str, float]]  # name, operators, milliseconds
 
@@ -19,6 +19,7 @@ class Runner:
     threads: int
     lanes: int = 1  # calls that can usefully run at once
     note: str = ""
+    takes_bytes: bool = False  # `run` takes uint8 NHWC instead, and scales it itself
 
 
 def usable_cores() -> int:

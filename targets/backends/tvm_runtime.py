@@ -1,26 +1,27 @@
 """The TVM back end: whole networks, compiled for this CPU at each input shape."""
 
 import os
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 from targets.backends.runner import KernelTimes, Runner
 from targets.backends.timing import once_ms
-from targets.compiler.build import BuildError, cached_library, is_whole, library_path, order_of
+from targets.compiler.build import BuildError, cached_library
 from targets.compiler.imports import quietly
 from targets.compiler.isa import NATIVE, isa_named
+from targets.compiler.memory import aligned_bytes
 from targets.compiler.order import ENTRY
-from targets.compiler.program import Program, aligned_bytes, lower
-from targets.graph.kernels import Array
+from targets.compiler.program import Levels, Program, lower
+from targets.compiler.steps import UnsupportedError
+from targets.graph.nodes import Array
+from targets.plan import Plan
 
 Size = tuple[int, int]
 MOST_SHAPES = 4  # kept at once, since each has its own packed weights
@@ -43,37 +44,24 @@ def _use_threads(count: int) -> None:
 
 
 class Compiled:
-    """One network, at whichever shapes it is asked for."""
+    """One network, at whichever shapes it is asked for. With `levels` it takes bytes, as `lower` describes."""
 
-    def __init__(self, name: str, model: onnx.ModelProto, folder: Path) -> None:
-        self._name, self._model, self._folder = name, model, folder
-        self._programs: dict[tuple[Size, int], Program] = {}
-        self._entries: dict[tuple[Size, int], Any] = {}
-        self._lock, self._lane = threading.RLock(), threading.local()
+    def __init__(self, plan_at: Callable[[Size, int], Plan], folder: Path, levels: Levels | None = None) -> None:
+        self._folder, self._levels = folder, levels
+        self._lock, self._lane = threading.Lock(), threading.local()
+        self._plan_at, self._loaded = plan_at, lru_cache(MOST_SHAPES)(self._load)
 
-    def program(self, size_wh: Size, batch: int) -> Program:
-        if sys.platform != "linux":  # the kernels keep more on the stack than other systems' threads have
-            raise BuildError("the TVM back end runs only on Linux")
-        with self._lock:
-            key = (size_wh, batch)
-            if key not in self._programs:
-                self._programs[key] = lower(self._name, self._model, *key, isa_named(NATIVE))
-            self._programs[key] = self._programs.pop(key)  # the latest used goes last
-            if len(self._programs) > MOST_SHAPES:
-                del self._programs[next(iter(self._programs))]
-            return self._programs[key]
-
-    def is_cached(self, size_wh: Size, batch: int) -> bool:
-        program = self.program(size_wh, batch)
-        return is_whole(library_path(order_of(program.isa, program.steps), self._folder))
+    def _load(self, size_wh: Size, batch: int) -> tuple[Program, Any]:
+        plan = self._plan_at(size_wh, batch)
+        if any(kernel.precision == "fp16" for kernel in plan.kernels):
+            raise UnsupportedError(f"{plan.name}: there are no FP16 kernels for a CPU")
+        program = lower(plan, dict.fromkeys((plan.unit, plan.fallback or plan.unit), isa_named(NATIVE)), self._levels)
+        with cached_library(program.order(), self._folder) as library:
+            return program, _runtime().load_module(str(library))[ENTRY]
 
     def load(self, size_wh: Size, batch: int) -> tuple[Program, Any]:
         with self._lock:
-            program = self.program(size_wh, batch)
-            if (size_wh, batch) not in self._entries:
-                library = cached_library(order_of(program.isa, program.steps), self._folder)
-                self._entries[size_wh, batch] = _runtime().load_module(str(library))[ENTRY]
-            return program, self._entries[size_wh, batch]
+            return self._loaded(size_wh, batch)
 
     def runner(self, threads: int, lanes: int) -> Runner:
         pool = ThreadPoolExecutor(lanes, initializer=_use_threads, initargs=(max(1, threads // lanes),))
@@ -84,22 +72,19 @@ class Compiled:
         def kernel_times(batch: Array) -> KernelTimes:
             return pool.submit(self._kernel_times, batch).result()
 
-        return Runner(run, kernel_times, "tvm", version("apache-tvm"), "CPU", threads, lanes)
+        takes_bytes = self._levels is not None
+        return Runner(run, kernel_times, "tvm", version("apache-tvm"), "CPU", threads, lanes, takes_bytes=takes_bytes)
 
     def _bound(self, batch: Array) -> tuple[Program, Callable[[int, int], None], Array]:
-        program, entry = self.load((batch.shape[3], batch.shape[2]), len(batch))
-        if batch.shape != program.image.shape:
-            raise BuildError(f"{self._name}: takes {list(program.image.shape)}, not {list(batch.shape)}")
-        if getattr(self._lane, "program", None) is not program:  # another shape's tensors would lie on this one's zeros
-            self._lane.arena = None
-            self._lane.program, self._lane.arena = program, aligned_bytes(program.arena_bytes)
-        results = np.empty(program.result_bytes, np.uint8)
-        spaces = (
-            self._lane.arena,
-            program.constants,
-            np.require(batch, np.float32, ["C", "W"]).reshape(-1).view(np.uint8),
-            results,
-        )
+        shape = batch.transpose(0, 3, 1, 2).shape if self._levels else batch.shape
+        program, entry = self.load((shape[3], shape[2]), len(batch))
+        if shape != program.image.shape:
+            raise BuildError(f"{program.plan.name}: takes {list(program.image.shape)}, not {list(shape)}")
+        if len(getattr(self._lane, "arena", ())) < program.arena_bytes:
+            self._lane.arena = None  # so that the old one is freed first
+            self._lane.arena = aligned_bytes(program.arena_bytes)
+        image = np.require(batch, program.image.dtype, ["C", "W"]).reshape(-1).view(np.uint8)
+        spaces = (self._lane.arena, program.constants, image, results := np.empty(program.result_bytes, np.uint8))
         return program, partial(entry, *map(_runtime().from_dlpack, spaces)), results
 
     def _run(self, batch: Array) -> Sequence[Array]:

@@ -6,10 +6,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from targets.chips.spec import Chip, Precision
+from targets.chips.rules import Precision
+from targets.chips.spec import Chip
 from targets.compiler.build import BuildError, generate
 from targets.compiler.isa import Isa, isa_named
 from targets.compiler.order import Call, Order
+from targets.compiler.schedule import Layer, schedule_for
 from targets.compiler.steps import SUM, Operand, Product, Sliding, Term
 
 _DEPTH = _COLUMNS = 960  # whole panels for every tile
@@ -18,13 +20,11 @@ _PIXELS, _ITERATIONS = 960, 200
 
 def inner_loop(isa: Isa, precision: Precision) -> tuple[str, int]:
     """The assembly of a large 1×1 convolution's inner loop, and the multiply-adds in one trip."""
-    dtype = "int8" if precision == "int8" else "float32"
-    tile = isa.tile(_COLUMNS, dtype)
+    dtype, sliding = isa.integers if precision == "int8" else "float32", Sliding((1, _PIXELS))
+    tile = schedule_for(isa, Layer((1, 1, _PIXELS, _COLUMNS), _DEPTH, sliding, dtype))
     pixels = Operand(dtype, (0, 0, 0, _DEPTH, 1))
-    operands = (pixels, pixels, Operand(dtype, (0, _DEPTH * tile.columns, tile.columns)))
-    routine = Product(
-        (1, 1, 1, _PIXELS, _COLUMNS), operands, (Term("t0", "Identity", (SUM,)),), Sliding((1, _PIXELS)), _DEPTH, tile
-    )
+    operands = (pixels, pixels, Operand(dtype.removeprefix("u"), (0, _DEPTH * tile.columns, tile.columns)))
+    routine = Product((1, 1, 1, _PIXELS, _COLUMNS), operands, (Term("t0", "Identity", (SUM,)),), sliding, _DEPTH, tile)
     with tempfile.TemporaryDirectory() as folder:
         generate(
             Order(isa, (routine,), (Call(0, (("results", 0), ("arena", 0), ("constants", 0))),)),
@@ -33,7 +33,7 @@ def inner_loop(isa: Isa, precision: Precision) -> tuple[str, int]:
         lines = [line for line in path.read_text().splitlines() if re.match(r"\.LBB|\t[a-z]", line)]
     # The innermost loops are the blocks that branch to their own label.
     loops = [found[0] for found in re.finditer(r"(?m)^(\.LBB\w+):.*\n(?:\t.*\n)*?\t.*\1$", "\n".join(lines))]
-    counts = {loop: len(re.findall(r"\t(?:fmla|sdot|s?mlal?2?|vfmadd\w+)\t", loop)) for loop in loops}
+    counts = {loop: len(re.findall(r"\t(?:fmla|sdot|s?mlal?2?|vfmadd\w+|vpmaddwd|vpdpbusd)\t", loop)) for loop in loops}
     loop = max(counts, key=counts.__getitem__)
     return loop, counts[loop] * isa.lanes * tile.depth
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from targets.compiler.steps import UnsupportedError
+import numpy as np
+
 from targets.compiler.tensors import Tensors
 from targets.compiler.views import CHANNELS_LAST, View
-from targets.graph.kernels import KernelList
-from targets.graph.network import Node
+from targets.graph.nodes import Node
 
 
 def _parts(tensors: Tensors, whole: View, names: Sequence[str], axis: int) -> list[View]:
@@ -16,17 +16,17 @@ def _parts(tensors: Tensors, whole: View, names: Sequence[str], axis: int) -> li
     return [whole.sliced(axis, start, size) for start, size in zip(accumulate(sizes, initial=0), sizes, strict=False)]
 
 
-def plan_concatenations(tensors: Tensors, kernels: KernelList, dtypes: Sequence[str]) -> None:
+def house_concatenations(tensors: Tensors) -> None:
     """Have each part written where it will be needed. Later ones go first, since they may contain earlier ones."""
-    for kernel, dtype in reversed(list(zip(kernels.kernels, dtypes, strict=True))):
-        node = kernel.nodes[0]
+    for position, kernel in reversed(list(enumerate(tensors.plan.kernels))):
+        tensors.kernel, node = position, kernel.nodes[0]
         if node.op != "Concat":
             continue
-        name, axis = node.outputs[0], node.attributes["axis"]
-        if name not in tensors.homes:
+        name, axis, form = node.outputs[0], node.attributes["axis"], tensors.format(node.outputs[0])
+        if name not in tensors.homes or tensors.homes[name].format != form:
             if len(tensors.shape(name)) != 4 or axis not in (1, -3):
                 continue
-            tensors.homes[name] = View.new("arena", tensors.shape(name), dtype, CHANNELS_LAST, tensors.isa.lanes)
+            tensors.homes[name] = View.new("arena", tensors.shape(name), form, CHANNELS_LAST, tensors.isa.lanes)
         elif tensors.homes[name].storage.space == "results":
             continue  # its order is the caller's, and seldom the parts'
         for index, (part, home) in enumerate(
@@ -40,7 +40,7 @@ def plan_concatenations(tensors: Tensors, kernels: KernelList, dtypes: Sequence[
                 tensors.homes.setdefault(part, home)
 
 
-def concatenate(tensors: Tensors, node: Node) -> None:
+def _concatenate(tensors: Tensors, node: Node) -> None:
     parts = [tensors.view(name) for name in node.inputs]
     order = max(parts, key=lambda part: sum(size > 1 for size in part.shape)).order
     whole = tensors.output(node.outputs[0], order, padded=False)
@@ -48,31 +48,26 @@ def concatenate(tensors: Tensors, node: Node) -> None:
         tensors.copy(part, place)
 
 
-def split(tensors: Tensors, node: Node) -> None:
+def _split(tensors: Tensors, node: Node) -> None:
     parts = _parts(tensors, tensors.view(node.inputs[0]), node.outputs, node.attributes.get("axis", 0))
     tensors.views.update(zip(node.outputs, parts, strict=True))
 
 
-def transpose(tensors: Tensors, node: Node) -> None:
+def _transpose(tensors: Tensors, node: Node) -> None:
     view = tensors.view(node.inputs[0])
     tensors.views[node.outputs[0]] = view.transposed(node.attributes.get("perm") or range(len(view.shape))[::-1])
 
 
-def expand(tensors: Tensors, node: Node) -> None:
+def _expand(tensors: Tensors, node: Node) -> None:
     tensors.views[node.outputs[0]] = tensors.view(node.inputs[0]).broadcast(tensors.shape(node.outputs[0]))
 
 
-def take_slice(tensors: Tensors, node: Node) -> None:
+def _slice(tensors: Tensors, node: Node) -> None:
     view = tensors.view(node.inputs[0])
-    starts, stops, axes, steps = [
-        *(tensors.data(name).tolist() if name else None for name in node.inputs[1:]),
-        None,
-        None,
-        None,
-        None,
-    ][:4]
-    if starts is None or stops is None or min(steps or [1]) < 1:
-        raise UnsupportedError(f"{tensors.network.name}: {node} has a TVM kernel only forwards, from opset 10")
+    given = (tensors.argument(node, *place) for place in enumerate(("starts", "ends", "axes", "steps"), 1))
+    starts, stops, axes, steps = ([] if values is None else values.tolist() for values in given)
+    if min(steps or [1]) < 1:
+        raise tensors.unsupported(node, "forwards")
     for axis, start, stop, step in zip(
         axes or range(len(starts)), starts, stops, steps or [1] * len(starts), strict=True
     ):
@@ -81,36 +76,43 @@ def take_slice(tensors: Tensors, node: Node) -> None:
     tensors.views[node.outputs[0]] = view
 
 
-def resize(tensors: Tensors, node: Node) -> None:
-    """Nearest, by whole factors: a copy that reads each pixel several times."""
-    source, shape, given = tensors.view(node.inputs[0]), tensors.shape(node.outputs[0]), node.attributes
-    rule = (
-        given.get("coordinate_transformation_mode", b"half_pixel"),
-        given.get("nearest_mode", b"round_prefer_floor"),
+def _gather(tensors: Tensors, node: Node) -> None:
+    view, axis = tensors.view(node.inputs[0]), node.attributes.get("axis", 0)
+    indices = tensors.data(node.inputs[1]).ravel() % view.shape[axis]
+    step = int(indices[1] - indices[0]) if len(indices) > 1 else 1
+    if step < 1 or not len(indices) or (np.diff(indices) != step).any():
+        raise tensors.unsupported(node, "for evenly rising indices")
+    kept = view.sliced(axis, int(indices[0]), len(indices), step)
+    tensors.views[node.outputs[0]] = tensors.reshaped(kept, tensors.shape(node.outputs[0]))
+
+
+def _pad(tensors: Tensors, node: Node) -> None:
+    source, pads, value = (
+        tensors.view(node.inputs[0]),
+        tensors.argument(node, 1, "pads"),
+        tensors.argument(node, 2, "value"),
     )
-    repeats = (
-        rule in ((b"asymmetric", b"floor"), (b"half_pixel", b"round_prefer_floor"))
-        and given.get("mode", b"nearest") == b"nearest"
-    )
-    scales = tensors.data(node.inputs[2]) if any(node.inputs[2:3]) else None
-    whole = all(new % old == 0 for new, old in zip(shape, source.shape, strict=True)) and (
-        scales is None or not (scales % 1).any()
-    )
-    if not repeats or not whole or len(shape) != 4 or shape[:2] != source.shape[:2]:
-        raise UnsupportedError(
-            f"{tensors.network.name}: {node} has a TVM kernel only for nearest pixels and whole factors"
-        )
-    batch, channels, height, width = source.shape
-    blocks = (batch, channels, height, shape[2] // height, width, shape[3] // width)
-    target = tensors.reshaped(tensors.output(node.outputs[0], CHANNELS_LAST), blocks)
-    tensors.copy(tensors.reshaped(source, (batch, channels, height, 1, width, 1)), target)
+    if (
+        pads is None
+        or pads.min() < 0
+        or node.attributes.get("mode", b"constant") != b"constant"
+        or any(node.inputs[3:])
+    ):
+        raise tensors.unsupported(node, "for a constant border, listed for every axis")
+    inner = tensors.output(node.outputs[0], source.order, padded=False)
+    for axis, (before, size) in enumerate(zip(pads.tolist(), source.shape, strict=False)):
+        for start, stop in ((0, before), (before + size, inner.shape[axis])):
+            tensors.fill(inner.sliced(axis, start, stop - start), 0.0 if value is None else value.item())
+        inner = inner.sliced(axis, before, size)
+    tensors.copy(source, inner)
 
 
 MOVES = {
-    "Concat": concatenate,
-    "Split": split,
-    "Transpose": transpose,
-    "Expand": expand,
-    "Slice": take_slice,
-    "Resize": resize,
+    "Concat": _concatenate,
+    "Split": _split,
+    "Transpose": _transpose,
+    "Expand": _expand,
+    "Slice": _slice,
+    "Gather": _gather,
+    "Pad": _pad,
 }

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from targets.compiler.isa import Isa
 from targets.compiler.steps import Routine
 from targets.compiler.views import Space
@@ -16,6 +14,7 @@ GPU_BLOCK = 128  # threads
 class Call(NamedTuple):
     routine: int
     places: tuple[tuple[Space, int], ...]  # each operand's space, and its first byte there
+    zeros: int = 0  # the elements from operand 1 back to the run of its zeros that stands for padding
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,6 @@ class Order:
     isa: Isa
     routines: tuple[Routine, ...]
     calls: tuple[Call, ...]
-
-    def zeros(self, call: int) -> int:
-        """A kernel's last argument: the elements from its operand 1 back to the zeros at the arena's start."""
-        routine, places = self.calls[call]
-        return -places[1][1] // np.dtype(self.routines[routine].operands[1].dtype).itemsize
 
 
 def routine_name(index: int, routine: Routine) -> str:

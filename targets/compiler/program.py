@@ -1,162 +1,170 @@
-"""A kernel list as steps over planned memory."""
+"""A plan as steps over memory. The kernels, their units, precisions and scales are all the plan's."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
-import onnx
+from onnx import TensorProto
 
-from targets.chips.spec import Precision
-from targets.compiler import layers
-from targets.compiler.fusion import Tail, fusable, terms_for
+from targets.compiler import layers, memory, reductions, windows
 from targets.compiler.isa import Isa
-from targets.compiler.movement import MOVES, plan_concatenations
-from targets.compiler.steps import Product, Softmax, Step, UnsupportedError, Window, operands_of
+from targets.compiler.movement import MOVES, house_concatenations
+from targets.compiler.order import Call, Order
+from targets.compiler.steps import Product, Sliding, Step, UnsupportedError, Window
 from targets.compiler.tensors import Tensors
-from targets.compiler.views import Storage, View, rounded_up
-from targets.graph.kernels import Array, Kernel, KernelList, traced_kernels
-from targets.graph.network import Node, is_quantised, read_network
+from targets.compiler.terms import Terms
+from targets.compiler.views import CHANNELS_LAST, FLOAT, Format, View, rounded_up
+from targets.graph.nodes import Array, Node
+from targets.graph.operators import POINTWISE
+from targets.plan import Plan
 
-_DTYPES = {"fp32": "float32", "fp16": "float16", "int8": "int8"}
-_ALIGN = 128
-_SLACK = 1024  # a kernel may read whole vectors past a tensor's end
+Levels = tuple[Sequence[float], Sequence[float]]  # each channel's mean and spread: the input is (byte − mean) / spread
+
+_LOWERINGS: dict[str, Callable[[Tensors, Sequence[Node]], None]] = {
+    "Conv": layers.convolution,
+    "ConvTranspose": layers.transposed_convolution,
+    "Softmax": reductions.softmax,
+    **dict.fromkeys(("MatMul", "Gemm"), layers.matrix_product),
+    **dict.fromkeys(("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"), windows.pooling),
+    **dict.fromkeys(("Resize", "Upsample"), windows.resize),
+    **dict.fromkeys(("ReduceMean", "ReduceSum", "ReduceMax"), reductions.reduce),
+    **dict.fromkeys(("LayerNormalization", "InstanceNormalization", "GroupNormalization"), reductions.normalisation),
+}
 
 
 @dataclass(frozen=True)
 class Program:
-    isa: Isa
-    kernels: KernelList
+    plan: Plan = field(repr=False)
+    isas: Mapping[str, Isa]  # by unit
     steps: tuple[Step, ...] = field(repr=False)
     image: View
     results: tuple[View, ...]
-    arena_bytes: int  # it starts with zeros, which stand for a convolution's padding
+    paddings: dict[Format, int] = field(repr=False)  # bytes into the arena of a run of zeros in each format
+    arena_bytes: int
     result_bytes: int
     constants: Array = field(repr=False)
 
+    def steps_on(self, unit: str | None) -> list[Step]:
+        return [step for step in self.steps if unit in (None, self.plan.kernels[step.kernel].unit)]
+
+    def order(self, unit: str | None = None) -> Order:
+        """For one unit's steps, or for all where one processor stands for every unit."""
+        steps = self.steps_on(unit)
+        routines = {routine: index for index, routine in enumerate(dict.fromkeys(step.routine for step in steps))}
+
+        def call(step: Step) -> Call:
+            source = step.views[1]
+            zeros = (self.paddings[_zeros_of(source)] - source.start) // source.storage.item_bytes if _pads(step) else 0
+            return Call(routines[step.routine], tuple((view.storage.space, view.start) for view in step.views), zeros)
+
+        return Order(self.isas[unit or self.plan.unit], tuple(routines), tuple(map(call, steps)))
+
     def unpacked(self, results: Array) -> list[Array]:
         return [
-            results[view.start :].view(np.float32)[: view.storage.elements].reshape(view.shape) for view in self.results
+            np.ndarray(view.shape, np.float32, results, view.start, [4 * stride for stride in view.strides])
+            for view in self.results
         ]
 
     def by_kernel(self, step_ms: Array) -> list[tuple[str, str, float]]:
-        """Name, operators and time of each kernel that has any steps."""
-        names = [("input and output", "copy"), *((kernel.name, kernel.operators) for kernel in self.kernels.kernels)]
-        totals = np.bincount([step.kernel + 1 for step in self.steps], step_ms, len(names))
-        return [(*name, ms) for name, ms in zip(names, totals.tolist(), strict=True) if ms]
+        """Name, operators and time of each kernel that has any steps. The first and last include copying in and out."""
+        totals = np.bincount([step.kernel for step in self.steps], step_ms).tolist()
+        return [
+            (kernel.name, kernel.operators, ms) for kernel, ms in zip(self.plan.kernels, totals, strict=False) if ms
+        ]
 
 
-def lower(
-    name: str, model: onnx.ModelProto, size_wh: tuple[int, int], batch: int, isa: Isa, precision: Precision = "fp32"
-) -> Program:
-    if is_quantised(model) or any(
-        value.type.tensor_type.elem_type != onnx.TensorProto.FLOAT for value in model.graph.output
-    ):
-        raise UnsupportedError(f"{name}: only an FP32 graph can be compiled")
-    network = read_network(name, model, weights=True)
-    kernels, values = traced_kernels(network, size_wh, batch)
-    tensors = Tensors(network, values, isa)
-    results = {output: View.new("results", tensors.shape(output), "float32") for output in network.outputs}
+def lower(plan: Plan, isas: Mapping[str, Isa], levels: Levels | None = None) -> Program:
+    """The plan's graph must hold its weights, and an INT8 plan its scales.
+
+    The image and the results are FP32 in ONNX's order. With `levels`, the image is bytes, and it and the feature maps
+    among the results have their channels last.
+    """
+    tensors, outputs = Tensors(plan, isas), plan.graph.network.outputs if plan.head == "decoded" else plan.results
+    results = {}
+    for name in outputs:
+        if plan.graph.values[name].dtype != TensorProto.FLOAT:
+            raise UnsupportedError(f"{plan.name}: its output {name!r} is not floating point")
+        is_map = levels and name in plan.cut.tensors and len(tensors.shape(name)) == 4
+        results[name] = View.new("results", tensors.shape(name), FLOAT, CHANNELS_LAST if is_map else None)
     tensors.homes |= results
-    dtypes = [_dtype_of(kernel, _DTYPES[precision]) for kernel in kernels.kernels]
-    plan_concatenations(tensors, kernels, dtypes)
-    for tensors.kernel, (kernel, tensors.dtype) in enumerate(zip(kernels.kernels, dtypes, strict=True)):
-        nodes: Sequence[Node] = kernel.nodes
-        while nodes:
-            nodes = _lower_first(tensors, nodes)
-    tensors.kernel = -1
-    for output, view in results.items():
-        tensors.copy(tensors.view(output), view)
-    steps, image = tuple(tensors.steps), tensors.views[network.image]
-    result_bytes = _in_a_row([view.storage for view in results.values()])
-    return Program(
-        isa, kernels, steps, image, tuple(results.values()), _plan_arena(steps), result_bytes, _gather_constants(steps)
-    )
+    house_concatenations(tensors)
+    tensors.kernel = 0
+    image = _image(tensors, levels)
+    for tensors.kernel, kernel in enumerate(plan.kernels):
+        for nodes in _of_one_shape(tensors, kernel.nodes):
+            _lower(tensors, nodes)
+    for name, view in results.items():
+        tensors.copy(tensors.view(name), view)
+    paddings, block = _write_paddings(tensors)
+    steps, result_bytes = tuple(tensors.steps), memory.in_a_row(view.storage for view in results.values())
+    sizes = memory.lay_out_arena(plan, tensors.views, steps, block.storage), result_bytes
+    return Program(plan, isas, steps, image, (*results.values(),), paddings, *sizes, memory.gathered_constants(steps))
 
 
-def _dtype_of(kernel: Kernel, dtype: str) -> str:
-    """Box decoding is always in FP32, and so are attention and dense layers in an INT8 program."""
-    needs_floats = kernel.kind == "reduce" or kernel.nodes[0].op in ("MatMul", "Gemm")
-    return "float32" if kernel.decoding or (dtype == "int8" and needs_floats) else dtype
+def _image(tensors: Tensors, levels: Levels | None) -> View:
+    name, shape = tensors.plan.image, tensors.shape(tensors.plan.image)
+    if levels is None:
+        image = tensors.views[name] = View.new("image", shape, FLOAT)
+        return image
+    mean, spread = np.array(levels, float)
+    if not np.ptp(mean) and not np.ptp(spread):  # the first kernel scales the bytes as it reads them
+        image = tensors.views[name] = View.new("image", shape, Format("uint8", 1 / spread[0], mean[0]), CHANNELS_LAST)
+        return image
+    image = View.new("image", shape, Format("uint8"), CHANNELS_LAST)
+    terms = Terms(View.new("arena", shape, FLOAT, CHANNELS_LAST))
+    terms.apply("Affine", terms.operand(image), terms.constant(1 / spread, 1), terms.constant(-mean / spread, 1))
+    tensors.map(terms)
+    tensors.views[name] = terms.out
+    return image
 
 
-def _lower_first(tensors: Tensors, nodes: Sequence[Node]) -> Sequence[Node]:
-    """Lower the first node and whatever fuses with it. Returns the others."""
-    op = nodes[0].op
-    if op in MOVES:
-        MOVES[op](tensors, nodes[0])
-        return nodes[1:]
-    if op == "Conv":
-        return layers.convolution(tensors, nodes)
-    if op in ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"):
-        return layers.pooling(tensors, nodes)
-    if op in ("MatMul", "Gemm"):
-        return layers.matrix_product(tensors, nodes)
-    if op == "Softmax" and tensors.network.opset >= 13:
-        return _softmax(tensors, nodes)
-    if op == "Softmax":  # before opset 13 it flattens the later axes, which matters unless there are none
-        shape, axis = tensors.shape(nodes[0].inputs[0]), nodes[0].attributes.get("axis", 1)
-        if axis % len(shape) == len(shape) - 1:
-            return _softmax(tensors, nodes, 1)
-    count = fusable(tensors, nodes, lambda _: True)
-    tail = Tail(nodes[count - 1].outputs[0])
-    terms_for(tensors, nodes[:count], tail, 1)
-    fullest = max(tail.views, key=lambda view: (view.storage.space != "constants", sum(map(bool, view.strides))))
-    tensors.map([tensors.output(tail.result, fullest.order, padded=False), *tail.views], tail.terms)
-    return nodes[count:]
+def _of_one_shape(tensors: Tensors, nodes: Sequence[Node]) -> Iterator[Sequence[Node]]:
+    """A routine has one shape, so a kernel with a reshape inside it takes more than one."""
+    start = 0
+    for index, (before, node) in enumerate(pairwise(nodes), 1):
+        if before.outputs[0] not in node.inputs or tensors.shape(before.outputs[0]) != tensors.shape(node.outputs[0]):
+            yield nodes[start:index]
+            start = index
+    yield nodes[start:]
 
 
-def _softmax(tensors: Tensors, nodes: Sequence[Node], usual_axis: int = -1) -> Sequence[Node]:
-    source = tensors.view(nodes[0].inputs[0])
-    axis = nodes[0].attributes.get("axis", usual_axis) % len(source.shape)
-    order = [*(other for other in source.order if other != axis), axis]
-    views = tuple(view.transposed(order) for view in (tensors.output(nodes[0].outputs[0], order, padded=False), source))
-    tensors.steps.append(Step(tensors.kernel, Softmax(views[0].shape, operands_of(*views), ()), views))
-    return nodes[1:]
+def _lower(tensors: Tensors, nodes: Sequence[Node]) -> None:
+    if nodes[0].op in MOVES:
+        MOVES[nodes[0].op](tensors, nodes[0])
+    elif nodes[0].op in _LOWERINGS:
+        _LOWERINGS[nodes[0].op](tensors, nodes)
+    else:
+        if nodes[0].op not in POINTWISE:
+            raise UnsupportedError(f"{tensors.plan.name}: {nodes[0]} has no TVM kernel")
+        name, variable = nodes[-1].outputs[0], tensors.graph.network.variable
+        inputs = [tensors.view(given) for given in nodes[0].inputs if given in variable]
+        fullest = max(inputs, key=lambda view: sum(size > 1 for size in view.shape))
+        terms = Terms(tensors.output(name, fullest.broadcast(tensors.shape(name)).order, padded=False))
+        terms.follow(tensors.graph, nodes, {}, tensors.view)
+        tensors.map(terms)
 
 
-def _bytes_of(storage: Storage) -> int:
-    return rounded_up(storage.elements * storage.item_bytes, _ALIGN)
+def _pads(step: Step) -> bool:
+    routine = step.routine
+    return isinstance(routine, Window | Product) and routine.sliding != Sliding((routine.shape[-3], routine.shape[-2]))
 
 
-def _in_a_row(storages: Sequence[Storage]) -> int:
-    end = 0
-    for storage in storages:
-        storage.start, end = end, end + _bytes_of(storage)
-    return end + _SLACK
+def _zeros_of(view: View) -> Format:
+    return Format(view.dtype, zero=view.format.zero)
 
 
-def aligned_bytes(count: int) -> Array:
-    raw = np.zeros(count + _ALIGN, np.uint8)
-    return raw[-raw.ctypes.data % _ALIGN :][:count]
-
-
-def _gather_constants(steps: Sequence[Step]) -> Array:
-    storages = list(
-        dict.fromkeys(view.storage for step in steps for view in step.views if view.storage.space == "constants")
-    )
-    block = aligned_bytes(_in_a_row(storages))
-    for storage in storages:
-        block[storage.start :].view(storage.dtype)[: storage.elements] = np.ravel(storage.data)  # type: ignore[arg-type]
-        storage.data = None
-    return block
-
-
-def _plan_arena(steps: Sequence[Step]) -> int:
-    """Largest first, each into the lowest gap among the tensors that are alive with it."""
-    lives: dict[Storage, range] = {}
-    for index, step in enumerate(steps):
-        for storage in (view.storage for view in step.views if view.storage.space == "arena"):
-            lives[storage] = range(lives[storage].start if storage in lives else index, index + 1)
-    widest = (math.prod(step.views[1].strides[-2:-1]) for step in steps if isinstance(step.routine, Window | Product))
-    runs = (step.routine.depth for step in steps if isinstance(step.routine, Product))
-    zeros = rounded_up(4 * max([0, *map(abs, widest), *runs]) + _SLACK, _ALIGN)
-    placed: list[Storage] = []
-    for storage in sorted(lives, key=_bytes_of, reverse=True):
-        storage.start, life = zeros, lives[storage]
-        for other in sorted(placed, key=lambda other: other.start):
-            together = lives[other].start < life.stop and life.start < lives[other].stop
-            if together and other.start < storage.start + _bytes_of(storage):
-                storage.start = max(storage.start, other.start + _bytes_of(other))
-        placed.append(storage)
-    return max((storage.start + _bytes_of(storage) for storage in placed), default=zeros) + _SLACK
+def _write_paddings(tensors: Tensors) -> tuple[dict[Format, int], View]:
+    """A tap past the edge reads a run of zeros at the arena's start. The first step writes one for each zero point."""
+    lengths: dict[Format, int] = {}
+    for source in (step.views[1] for step in tensors.steps if _pads(step)):
+        lengths[_zeros_of(source)] = max(lengths.get(_zeros_of(source), 0), source.shape[-1])
+    runs = [
+        np.full(rounded_up(length, 128) + 128, form.zero, form.dtype).view(np.uint8) for form, length in lengths.items()
+    ]
+    content = View.constant(np.concatenate([*runs, np.zeros(0, np.uint8)]))
+    block, later = View.new("arena", content.shape, content.format), tensors.steps
+    tensors.kernel, tensors.steps = 0, []
+    tensors.copy(content, block)
+    tensors.steps += later
+    return dict(zip(lengths, np.cumsum([0, *map(len, runs)]).tolist(), strict=False)), block

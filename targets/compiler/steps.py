@@ -4,14 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from targets.compiler.isa import Tile
 from targets.compiler.views import View
 from targets.errors import TargetError
-from targets.graph.network import Shape
+from targets.graph.nodes import Shape
 
 Pair = tuple[int, int]
-INT8_SCALE = 1 / 16  # of every activation. Real ones come from calibration, and change only constants.
-REQUANTISE_BITS = 23
+ROUNDER = 1.5 * 2**23  # adding it to a float leaves the nearest integer in the low 22 bits
 
 
 class UnsupportedError(TargetError):
@@ -23,17 +21,35 @@ class Operand(NamedTuple):
     strides: Shape  # over the routine's axes
 
 
+Argument = int | str | float  # an operand, an earlier term, or the number itself
+
+
 class Term(NamedTuple):
-    """One element-wise operation. An `int` names an operand, a `str` an earlier term, a `float` itself."""
+    """One element-wise operation, in FP32."""
 
     name: str
     op: str
-    arguments: tuple[int | str | float, ...]
+    arguments: tuple[Argument, ...]
 
 
 SUM = "sum"  # what a routine's terms call its own result
 
-# Each formula once, over `m`: TVM's vector expressions, or NumPy for INT8 tables.
+
+def _mish(m: Any, a: Any) -> Any:
+    """tanh(ln(1 + e)) = n / (n + 2), where n = e (e + 2)."""
+    power = m.exp(m.minimum(a, 20.0))
+    n = m.kept(power * (power + 2.0))
+    return a * n / (n + 2.0)
+
+
+def _erf(m: Any, a: Any) -> Any:
+    """Abramowitz and Stegun's 7.1.26: within 1.5e-7."""
+    t = m.kept(1.0 / (m.maximum(a, a * -1.0) * 0.3275911 + 1.0))
+    series = ((((t * 1.061405429 - 1.453152027) * t + 1.421413741) * t - 0.284496736) * t + 0.254829592) * t
+    return m.with_sign_of(a, 1.0 - series * m.exp(a * a, -1.0))
+
+
+# `m` is the module of vector arithmetic, which only the compiler's process loads.
 FORMULAS: dict[str, Callable[..., Any]] = {
     "Add": lambda m, a, b: a + b,
     "Sub": lambda m, a, b: a - b,
@@ -42,17 +58,28 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "Max": lambda m, a, b: m.maximum(a, b),
     "Min": lambda m, a, b: m.minimum(a, b),
     "Identity": lambda m, a: a,
+    "Neg": lambda m, a: a * -1.0,
+    "Abs": lambda m, a: m.maximum(a, a * -1.0),
+    "Reciprocal": lambda m, a: 1.0 / a,
+    "Sqrt": lambda m, a: m.sqrt(a),
     "Relu": lambda m, a: m.maximum(a, 0.0),
-    "LeakyRelu": lambda m, a, alpha: m.maximum(a, 0.0) + m.minimum(a, 0.0) * alpha,
-    "Clip": lambda m, a, low, high: m.minimum(m.maximum(a, low), high),
-    "HardSigmoid": lambda m, a, alpha, beta: m.minimum(m.maximum(a * alpha + beta, 0.0), 1.0),
-    "HardSwish": lambda m, a: a * m.minimum(m.maximum(a * (1 / 6) + 0.5, 0.0), 1.0),
-    "Sigmoid": lambda m, a: 1.0 / (1.0 + m.exp(a * -1.0)),
-    "Swish": lambda m, a: a / (1.0 + m.exp(a * -1.0)),
-    "Tanh": lambda m, a: 2.0 / (1.0 + m.exp(a * -2.0)) - 1.0,
+    "PRelu": lambda m, a, slope: m.minimum(a, 0.0) * slope + m.maximum(a, 0.0),
+    "Clip": lambda m, a, low, high: m.clamped(a, low, high),
+    "HardSigmoid": lambda m, a, alpha, beta: m.clamped(a * alpha + beta, 0.0, 1.0),
+    "HardSwish": lambda m, a: a * m.clamped(a * (1 / 6) + 0.5, 0.0, 1.0),
+    "Sigmoid": lambda m, a: 1.0 / (1.0 + m.exp(a, -1.0)),
+    "Swish": lambda m, a: a / (1.0 + m.exp(a, -1.0)),
+    "Tanh": lambda m, a: 2.0 / (1.0 + m.exp(a, -2.0)) - 1.0,
+    "Mish": _mish,
+    "Erf": _erf,
+    "Gelu": lambda m, a: a * (_erf(m, m.kept(a * 0.5**0.5)) * 0.5 + 0.5),
     "Exp": lambda m, a: m.exp(a),
     "Sin": lambda m, a: m.sin(a),
     "Cos": lambda m, a: m.cos(a),
+    # These are not ONNX's. `Quantise` comes last, and its shift and limits include ROUNDER.
+    "Affine": lambda m, a, factor, shift: a * factor + shift,
+    "Quantise": lambda m, a, factor, shift, low, high: m.bits(m.clamped(a * factor + shift, low, high)),
+    "RoughSwish": lambda m, a: a / (1.0 + m.exp(a, -1.0, rough=True)),
 }
 
 
@@ -68,12 +95,29 @@ class Sliding:
 
 
 @dataclass(frozen=True)
+class Schedule:
+    """How a product is cut up. A tile of sums is `rows` pixels by a panel of `columns` channels."""
+
+    rows: int
+    columns: int
+    depth: int = 1  # input channels taken at once
+    block: int = 1  # tiles that share a panel of filters while it is in the cache
+    winograd: str = ""  # the form, whose patches then stand in place of pixels
+    shares: int = 1  # threads that divide a Winograd block's panels among them
+    tensor_cores: bool = False
+
+
+@dataclass(frozen=True)
 class Routine:
     """Operand 0 is written. The terms are applied to each result before it is stored."""
 
     shape: Shape
     operands: tuple[Operand, ...]
     terms: tuple[Term, ...]
+
+    @property
+    def is_copy(self) -> bool:
+        return all(term.op == "Identity" for term in self.terms)
 
 
 @dataclass(frozen=True)
@@ -87,6 +131,13 @@ class Softmax(Routine):
 
 
 @dataclass(frozen=True)
+class Fold(Routine):
+    """Operand 1, reduced along the last axis."""
+
+    reduction: str  # `max` or `sum`
+
+
+@dataclass(frozen=True)
 class Window(Routine):
     """Each channel by itself, over image, row, column and channel: operand 1 pooled, or filtered by operand 2."""
 
@@ -95,21 +146,30 @@ class Window(Routine):
 
 
 @dataclass(frozen=True)
+class Resample(Routine):
+    """Operand 1 resized, over image, row, column and channel.
+
+    Operand 2 lists the `taps` source rows of each row, then the source columns of each column. Operand 3 weighs them.
+    """
+
+    taps: int
+
+
+@dataclass(frozen=True)
 class Product(Routine):
     """A convolution or matrix product, over group, image, row, column and channel, of operands 1 and 2.
 
-    Operand 2's strides are by group, panel of `tile.columns` channels, and step of the reduction.
+    Operand 2's strides are by group, panel and channel of the reduction.
     """
 
     sliding: Sliding
     depth: int
-    tile: Tile
-    winograd: bool = False
+    schedule: Schedule
 
 
 @dataclass(frozen=True)
 class Step:
-    kernel: int  # in the kernel list; −1 for the copies in and out
+    kernel: int  # in the plan
     routine: Routine
     views: tuple[View, ...]  # by operand
 

@@ -3,28 +3,39 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from targets.graph.kernels import Array
-from targets.graph.network import Shape
+from targets.graph.nodes import Array, Shape
 
 Space = Literal["arena", "constants", "image", "results"]
 CHANNELS_LAST = (0, 2, 3, 1)
+
+
+class Format(NamedTuple):
+    """How numbers are stored. With a step, they are integers from `low` to `low` + 255: step × (integer − zero)."""
+
+    dtype: str
+    step: float = 0.0
+    zero: float = 0.0
+    low: int = 0
+
+
+FLOAT = Format("float32")
 
 
 @dataclass(eq=False)
 class Storage:
     space: Space
     elements: int
-    dtype: str
+    format: Format
     data: Array | None = field(default=None, repr=False)  # of a constant, until the program is laid out
     start: int = 0  # bytes into its space, once laid out
 
     @property
     def item_bytes(self) -> int:
-        return np.dtype(self.dtype).itemsize
+        return np.dtype(self.format.dtype).itemsize
 
 
 @dataclass(frozen=True)
@@ -35,23 +46,27 @@ class View:
     offset: int = 0
 
     @classmethod
-    def new(cls, space: Space, shape: Shape, dtype: str, order: Sequence[int] | None = None, lanes: int = 1) -> Self:
+    def new(cls, space: Space, shape: Shape, form: Format, order: Sequence[int] | None = None, lanes: int = 1) -> Self:
         """`order` lists the axes from outermost to innermost, which is padded to whole vectors."""
         strides, step = [0] * len(shape), 1
         for position, axis in enumerate(reversed(order or range(len(shape)))):
             strides[axis] = step
             step *= shape[axis] if position else rounded_up(shape[axis], lanes)
-        return cls(Storage(space, step, dtype), shape, tuple(strides))
+        return cls(Storage(space, step, form), shape, tuple(strides))
 
     @classmethod
     def constant(cls, data: Array) -> Self:
-        view = cls.new("constants", data.shape, data.dtype.name)
+        view = cls.new("constants", data.shape, Format(data.dtype.name))
         view.storage.data = data
         return view
 
     @property
+    def format(self) -> Format:
+        return self.storage.format
+
+    @property
     def dtype(self) -> str:
-        return self.storage.dtype
+        return self.storage.format.dtype
 
     @property
     def start(self) -> int:

@@ -1,52 +1,59 @@
-"""Filters in the order that the kernels read them."""
+"""Filters as the kernels read them."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from targets.compiler.isa import Tile
-from targets.compiler.steps import FORMULAS, INT8_SCALE, REQUANTISE_BITS, SUM, Term
+from targets.compiler.steps import Schedule
 from targets.compiler.views import rounded_up
-from targets.graph.kernels import Array
-
-# Winograd's F(4×4, 3×3) at the points 0, ±1, ±2 and ∞ (Lavin and Gray, 2016): 36 products in place of 144.
-_WINOGRAD_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+from targets.compiler.winograd import FORMS, Form
+from targets.graph.nodes import Array
 
 
-def winograd_filters(filters: Array) -> Array:
-    """(…, 3, 3) → (…, 6, 6)."""
-    both: Array = filters.reshape(-1, 9) @ np.kron(_WINOGRAD_G, _WINOGRAD_G).T.astype(np.float32)
-    return both.reshape(*filters.shape[:-2], 6, 6)
+@dataclass(frozen=True)
+class Filters:
+    values: Array  # by channel, depth, row and column
+    steps: Array | None  # of each channel, where the values are the plan's integers
+    bias: Array
+    groups: int = 1
 
+    def merged(self, lanes: int) -> Self:
+        """Groups joined until each is whole vectors, with zeros between one's channels and another's depths."""
+        channels, depth, *taps = self.values.shape
+        each = channels // self.groups
+        counts = (count for count in range(1, self.groups) if self.groups % count == 0)
+        count = next((count for count in counts if count * each % lanes == count * depth % 4 == 0), self.groups)
+        if count == 1:
+            return self
+        values = np.zeros((channels, count, depth, *taps), self.values.dtype)
+        values[np.arange(channels), np.arange(channels) // each % count] = self.values
+        return replace(self, values=values.reshape(channels, -1, *taps), groups=self.groups // count)
 
-def packed(filters: Array, tile: Tile) -> Array:
-    """(groups, channels, depth, taps) → (groups, panels, taps, depth, a panel's channels), padded with zeros.
+    def exact_forms(self) -> list[str]:
+        """Those of Winograd's whose 32-bit sums no input can overflow."""
+        if self.groups > 1 or self.values.shape[2:] != (3, 3):
+            return []
+        if self.steps is None:
+            return list(FORMS)
+        flat = self.values.reshape(len(self.values), -1)
+        largest = 255 * int(max(flat.clip(0).sum(1).max(), -flat.clip(max=0).sum(1).min()))
+        return [name for name, form in FORMS.items() if largest * form.power_of_two < 2**31]
 
-    With a dot-product instruction, four depths lie together behind each channel.
-    """
-    groups, channels, depth, taps = filters.shape
-    extra = (0, rounded_up(channels, tile.columns) - channels, rounded_up(depth, tile.depth) - depth, 0)
-    filters = np.pad(filters, [(0, count) for count in extra]) if any(extra) else filters
-    together = 1 if tile.tensor_cores else tile.depth
-    blocks = filters.reshape(groups, -1, tile.columns, filters.shape[2] // together, together, taps)
-    return np.ascontiguousarray(blocks.transpose(0, 1, 5, 3, 2, 4))
+    def packed(self, schedule: Schedule, dtype: str) -> Array:
+        """By group, panel, tap, depth and a panel's channels. The depths taken at once lie behind each channel."""
+        values = self.values.reshape(self.groups, -1, self.values.shape[1], self.values[0, 0].size)
+        groups, channels, depth, taps = values.shape
+        extra = (0, rounded_up(channels, schedule.columns) - channels, rounded_up(depth, schedule.depth) - depth, 0)
+        values = np.pad(values, [(0, count) for count in extra]) if any(extra) else values
+        together = 1 if schedule.tensor_cores else schedule.depth
+        blocks = values.reshape(groups, -1, schedule.columns, values.shape[2] // together, together, taps)
+        blocks = blocks.transpose(0, 1, 5, 3, 2, 4)
+        if schedule.winograd:
+            flat = np.ascontiguousarray(blocks, np.float32).reshape(*blocks.shape[:3], -1)
+            blocks = self._transform(FORMS[schedule.winograd]) @ flat
+        return np.ascontiguousarray(blocks, dtype)
 
-
-def quantised(filters: Array, bias: Array) -> tuple[Array, list[Array]]:
-    """8-bit filters by output channel, and each channel's bias, limit and multiplier for its 32-bit sum."""
-    scale = np.maximum(np.abs(filters).reshape(len(filters), -1).max(1), 1e-3) / 127
-    small = np.rint(filters / scale.reshape(-1, *[1] * (filters.ndim - 1))).astype(np.int8)
-    multiplier = np.rint(scale * 2**REQUANTISE_BITS)
-    limit = np.ceil(
-        129 * 2**REQUANTISE_BITS / multiplier
-    )  # a larger sum saturates anyway, and its product would overflow
-    return small, [np.rint(values).astype(np.int32) for values in (bias / scale / INT8_SCALE, limit, multiplier)]
-
-
-def table_of(terms: Sequence[Term]) -> Array:
-    """The terms at each of the 256 values of an 8-bit sum."""
-    values = {SUM: np.arange(-128, 128) * INT8_SCALE}
-    for name, op, arguments in terms:
-        values[name] = FORMULAS[op](np, *(values[given] if isinstance(given, str) else given for given in arguments))
-    table: Array = np.rint(values[terms[-1].name] / INT8_SCALE).clip(-128, 127).astype(np.int8)
-    return table
+    def _transform(self, form: Form) -> Array:
+        both = np.kron(form.filters, form.filters) / (form.gain**2 if self.steps is None else 1)
+        return both.astype(np.float32)

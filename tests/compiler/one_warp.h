@@ -34,5 +34,8 @@ void launch(int blocks, auto kernel) {
   for (int thread = 0; thread < 128; thread++)
     threads.emplace_back([=] { threadIdx.x = thread; for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) kernel(), __syncthreads(); });
 }
-struct Pointer { char *at; template <class T> operator T *() { return (T *)at; } };
-char arena[1 << 22], constants[1 << 22], image[1 << 22], results[1 << 22];
+#define NETWORK_LAUNCH(kernel, blocks, threads, ...) launch(blocks, [=] { kernel(__VA_ARGS__); })
+#define __managed__
+#define __shared__ static
+int cudaGetLastError() { return 0; }
+int cudaDeviceSynchronize() { return 0; }

@@ -1,38 +1,34 @@
-"""The TVM back end on this machine, against ONNX Runtime."""
+"""The TVM back end as users meet it: choosing it, its cache, its failures, and measuring."""
 
 import re
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 
 import harness
-from harness.execution import open_runner
+from harness.execution import open_runner, plans_of
 from harness.loading import model_of
+from targets.backends import onnx_runtime
 from targets.backends.board import Board
+from targets.backends.converted import in_int8
+from targets.backends.runner import Runner
 from targets.backends.tvm_runtime import Compiled
 from targets.compiler import build
 from targets.compiler.isa import NATIVE, isa_named
 from targets.compiler.program import lower
 from targets.errors import TargetError
-from tests.graphs import Graph, constant_detector, reference, small_detector
+from targets.plan import plan
+from tests.compiler.networks import pixels, saved
+from tests.graphs import Graph, reference
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the TVM back end needs Linux")
-
-
-def pixels(*shape):
-    return np.random.default_rng(1).random(shape, np.float32)
-
-
-def assert_agrees(model, batch, folder):
-    runner = Compiled("test", model, folder).runner(2, 1)
-    runner.run(batch[::-1] * 9)  # nothing may be left over from an earlier call
-    for ours, theirs in zip(runner.run(batch), reference(model, batch), strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4 * np.abs(theirs).max())
 
 
 def one_conv():
@@ -40,73 +36,92 @@ def one_conv():
     return g.model(g.conv("image", 3, 4))
 
 
-def test_every_kind_of_kernel_agrees_at_awkward_sizes(tmp_path):
-    assert_agrees(small_detector(), pixels(2, 3, 44, 60), tmp_path)
-
-
-def test_odd_convolutions_pools_and_products_agree(tmp_path):
-    g = Graph()
-    x = g("LeakyRelu", g.conv("image", 3, 32, (1, 3), strides=[2, 1], pads=[0, 2, 0, 0]), alpha=0.1)
-    wide = g("HardSwish", g.conv(x, 32, 32, dilations=[2, 2], pads=[2] * 4, group=2))
-    valid = g("Clip", g.conv(wide, 32, 19, pads=[0, 1, 0, 0]), 0.0, 6.0)
-    gate = g("HardSigmoid", g.conv(g("GlobalAveragePool", valid), 19, 19, (1, 1)))
-    pooled = g("AveragePool", g("Mul", valid, gate), kernel_shape=[2, 2], strides=[2, 2])
-    tokens = g("Reshape", g("Slice", pooled, [1], [17], [1]), [0, 2, 8, -1])
-    attention = g("Softmax", g("Mul", g("MatMul", g("Transpose", tokens, perm=[0, 1, 3, 2]), tokens), 0.3), axis=-1)
-    mixed = g("MatMul", tokens, g("Transpose", attention, perm=[0, 1, 3, 2]))
-    top = g("Flatten", g("GlobalMaxPool", g("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1)))
-    dense = g("Tanh", g("Gemm", top, g.rng.normal(0, 0.1, (7, 32)), g.rng.normal(0, 1, 7), transB=1))
-    assert_agrees(g.model(mixed, dense, valid), pixels(2, 3, 37, 23), tmp_path)
+def lowered(model, size_wh):
+    return lower(plans_of(model, plan(model.graph(size_wh), "fp32"))(size_wh, 1), {"cpu": isa_named(NATIVE)})
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["yolo11n-p2", "resnet18"])
-def test_whole_networks_agree(name, tmp_path):
-    from workloads.models.store import runnable
-
-    assert_agrees(runnable(model_of(name)), pixels(1, 3, 96, 160), tmp_path)
-
-
-@pytest.mark.slow
-def test_trained_weights_score_the_same(scenes):
-    tvm, ort = (harness.evaluate(scenes, "sample", backend=backend) for backend in ("tvm", "onnxruntime"))
-    assert (tvm.map50, tvm.map50_95) == pytest.approx((ort.map50, ort.map50_95), abs=0.001)
-    assert (tvm.notes, tvm.map50 > 0.9) == ([], True)
+def test_trained_weights_score_the_same_in_fp32_and_as_emulated_in_int8(scenes):
+    for precision, tolerance in (("fp32", 0.001), ("int8", 0.005)):
+        tvm, ort = (
+            harness.evaluate(scenes, "sample", precision=precision, backend=on) for on in ("tvm", "onnxruntime")
+        )
+        assert tvm.map50 == pytest.approx(ort.map50, abs=tolerance)
+        assert (any("ONNX Runtime" in note for note in tvm.notes), tvm.map50 > 0.9) == (False, True)
 
 
-def test_concatenation_is_free_and_buffers_are_reused():
-    from workloads.models.store import runnable
-
-    program = lower("m", runnable(model_of("yolov5s")), (640, 640), 1, isa_named(NATIVE))
-    moving = [program.kernels.kernels[step.kernel] for step in program.steps if step.kernel >= 0]
-    assert not [kernel.name for kernel in moving if kernel.concatenates and not kernel.decoding]
-    assert program.arena_bytes < 1.2 * 4 * program.kernels.peak_live_elements
+def test_a_qdq_file_is_compiled_with_its_own_scales(tmp_path):
+    g, batch = Graph(), pixels(1, 3, 16, 16)
+    floats = g.model(g.conv(g("Relu", g.conv("image", 3, 16)), 16, 8))
+    clipping = in_int8("m", floats, [batch / 3], (), on_cpu=True)  # its ranges are too narrow for the batch
+    runner = open_runner(saved(clipping, tmp_path), "tvm", 1, [(16, 16)])
+    ours, theirs, unclipped = runner.run(batch)[0], reference(clipping, batch)[0], reference(floats, batch)[0]
+    assert runner.backend == "tvm"
+    assert np.abs(ours - theirs).mean() < 0.05 * np.abs(unclipped - theirs).mean()
 
 
 def test_a_graph_that_cannot_be_lowered_runs_on_onnx_runtime_and_says_so(tmp_path):
-    model = constant_detector(
-        tmp_path / "m.onnx", np.full((1, 6, 84), 0.5) * [[[40]] * 4 + [[1]] * 2], names={0: "a", 1: "b"}
-    )
-    found = harness.detect(model, np.zeros((64, 64), np.uint8), backend="tvm")
-    assert (found.backend, len(found.records())) == ("onnxruntime", 1)
-    assert re.search("ONNX Runtime.*ReduceMean", found.notes[0])
+    g = Graph()
+    onnx.save(g.model(g("LRN", g.conv("image", 3, 4), size=3)), tmp_path / "m.onnx")
+    found = harness.measure(tmp_path / "m.onnx", size=32, backend="tvm", seconds=0)
+    assert found.backend == "onnxruntime"
+    assert re.search("ONNX Runtime.*LRN", found.notes[0])
 
 
-def test_compiling_is_chosen_only_where_it_pays(monkeypatch):
-    monkeypatch.setattr(Compiled, "load", lambda *_: None)
-    chosen = [open_runner(model_of("sample"), "auto", 2, [(608, 608)] * count).backend for count in (4, 4000)]
-    assert chosen == ["onnxruntime", "tvm"]
+@pytest.mark.parametrize(
+    ("tiles", "slow", "chosen"), [(4, "", "onnxruntime"), (9000, "tvm", "onnxruntime"), (9000, "onnxruntime", "tvm")]
+)
+def test_auto_compiles_only_where_it_pays_and_keeps_the_faster(monkeypatch, tmp_path, tiles, slow, chosen):
+    idle = Runner(None, None, "", "", "CPU", 1)
+
+    def opener(name):
+        return lambda *_: replace(idle, backend=name, run=lambda _: time.sleep(0.1 * (name == slow)))
+
+    monkeypatch.setenv("ORBITBENCH_CACHE", str(tmp_path))
+    monkeypatch.setattr(Compiled, "load", lambda *_: slow or pytest.fail("compiled for four tiles"))
+    monkeypatch.setattr(Compiled, "runner", opener("tvm"))
+    monkeypatch.setattr(onnx_runtime, "open_runner", opener("onnxruntime"))
+    assert open_runner(model_of("sample"), "auto", 2, [(608, 608)] * tiles).backend == chosen
 
 
 def test_the_cache_survives_concurrent_use_and_damage(tmp_path, monkeypatch):
-    program = lower("m", one_conv(), (8, 8), 1, isa_named(NATIVE))
-    order = build.order_of(program.isa, program.steps)
+    order, folder = lowered(saved(one_conv(), tmp_path), (8, 8)).order(), tmp_path / "kernels"
+
+    def library(_=None):
+        with build.cached_library(order, folder) as path:
+            return path
+
     with ThreadPoolExecutor(2) as pool:
-        (path,) = set(pool.map(lambda _: build.cached_library(order, tmp_path), range(2)))
-    path.write_bytes(path.read_bytes()[:3000])
-    assert_agrees(one_conv(), pixels(1, 3, 8, 8), tmp_path)
+        (path,) = set(pool.map(library, range(2)))
+    whole = path.read_bytes()
+    path.write_bytes(whole[:3000])
+    assert len(library().read_bytes()) == len(whole)
     monkeypatch.delattr(build, "generate")
-    assert [build.cached_library(order, tmp_path)] == list(tmp_path.iterdir())
+    assert [library()] == list(folder.iterdir())
+
+
+def test_tvm_runs_where_the_cache_cannot_be_written(tmp_path, monkeypatch):
+    model, batch = saved(one_conv(), tmp_path), pixels(1, 3, 8, 8)
+    monkeypatch.setenv("ORBITBENCH_CACHE", str(tmp_path / "m.onnx" / "cache"))
+    runner = open_runner(model, "tvm", 1, [(8, 8)])
+    np.testing.assert_allclose(runner.run(batch)[0], reference(one_conv(), batch)[0], atol=1e-5)
+    assert runner.backend == "tvm"
+
+
+def test_measure_times_real_integers_and_refuses_an_emulated_half(command, tmp_path):
+    g = Graph()
+    onnx.save(g.model(g.conv(g("Relu", g.conv("image", 3, 16)), 16, 8)), "m.onnx")
+    found = command(
+        "measure", "m.onnx", "--size", 32, "--precision", "INT8", "--seconds", 0, "--kernels", "--json"
+    ).json
+    assert (found["precision"], "QLinearConv" in {kernel["operators"] for kernel in found["kernels"]}) == ("int8", True)
+    assert "--provider" in command("measure", "m.onnx", "--size", 32, "--precision", "fp16", status=2).err
+
+
+def test_a_scene_is_timed_whole_and_its_row_is_the_networks(tmp_path):
+    found = harness.measure("sample", size=128, scene="400x300", seconds=0, threads=1, out=tmp_path / "t.csv")
+    assert (found.scene_wh, found.tiles > 8, found.latency_ms > found.network_ms) == ((400, 300), True, True)
+    assert f",{found.network_ms:.5g}," in (tmp_path / "t.csv").read_text()
 
 
 @pytest.mark.parametrize(
@@ -123,7 +138,7 @@ def test_a_crash_or_a_missing_tool_is_a_message_and_leaves_the_cache_empty(tmp_p
     onnx.save(one_conv(), tmp_path / "m.onnx")
     with pytest.raises(TargetError, match=cause):
         harness.measure(tmp_path / "m.onnx", size=32, backend="tvm")
-    assert not list((tmp_path / "kernels").iterdir())
+    assert not list(tmp_path.glob("kernels/*"))
 
 
 @pytest.fixture
@@ -140,13 +155,12 @@ def board():
 
 
 @pytest.mark.slow
-def test_a_board_is_timed_over_rpc_into_a_table_that_calibrate_reads(board, command):
+def test_a_board_is_timed_over_rpc_into_a_table_that_calibrate_reads(board, command, tmp_path):
     batch = pixels(1, 3, 32, 32)
-    remote = Board(board, lower("m", one_conv(), (32, 32), 1, isa_named(NATIVE)), batch, 1)
+    remote = Board(board, lowered(saved(one_conv(), tmp_path), (32, 32)), batch, 1)
     remote.time(0)
     np.testing.assert_allclose(remote.results()[0], reference(one_conv(), batch)[0], atol=1e-5)
     del remote
-    onnx.save(one_conv(), "m.onnx")
     found = command(
         "measure",
         "m.onnx",
@@ -163,7 +177,7 @@ def test_a_board_is_timed_over_rpc_into_a_table_that_calibrate_reads(board, comm
         "t.csv",
         "--json",
     ).json
-    assert (found["environment"]["board"], found["kernels"][1]["operators"]) == (board, "Conv")
+    assert (found["environment"]["board"], found["kernels"][0]["operators"]) == (board, "Conv")
     (fit,) = command("calibrate", "t.csv", "--target", "orin-nx", "--out", "b.toml", "--json").json["fits"]
     assert (fit["unit"], fit["runtime"], fit["timings"]) == ("cpu", "tvm", 1)
 

@@ -12,7 +12,7 @@ from targets.compiler.emit import hvx, vectors
 from targets.compiler.emit.vectors import Expr, cast, clamped, constant, splat
 from targets.compiler.isa import Isa
 from targets.compiler.order import GPU_BLOCK
-from targets.compiler.steps import FORMULAS, INT8_SCALE, REQUANTISE_BITS, SUM, Routine, Sliding
+from targets.compiler.steps import FORMULAS, SUM, Argument, Routine, Sliding
 
 Index = Sequence[Expr]
 
@@ -27,7 +27,7 @@ class Frame:
     def __init__(
         self, isa: Isa, routine: Routine, pointers: Sequence[Expr], offsets: Sequence[Expr], zeros: Expr
     ) -> None:
-        """`zeros` is where the arena's zeros lie, in elements from operand 1."""
+        """`zeros` is where a run of operand 1's zeros lies, in elements from that operand."""
         self.isa, self.routine, self.pointers, self.zeros = isa, routine, pointers, zeros
         self._offsets = offsets
         self.blocks = 0  # that a GPU launches
@@ -44,7 +44,7 @@ class Frame:
             (count,),
             dtype,
             scope=scope,
-            align=4 * max(self.isa.lanes, 8),
+            align=4 * max(self.isa.lanes, 16),
             layout=None,
             annotations={"disable_lower_builtin": True},
         )
@@ -102,64 +102,62 @@ class Frame:
             self.index(0),
         )
 
-    def load(self, operand: int, address: Expr, lanes: int, stride: int = 1, raw: bool = False) -> Expr:
-        """As FP32, or with `raw` as the integers that are stored."""
-        buffer, dtype = self.buffers[operand], self.routine.operands[operand].dtype
+    def load(self, operand: int, address: Expr, lanes: int, stride: int = 1, dtype: str | None = "float32") -> Expr:
+        """As `dtype`, or with None as it is stored."""
+        buffer, own = self.buffers[operand], self.routine.operands[operand].dtype
         address += self._offsets[operand]
+        if self.isa.is_hexagon and (own, dtype, lanes, stride) == ("int8", "int32", hvx.LANES, 1):
+            return hvx.widened(buffer[self.span(address, hvx.BYTES)])
         stored = splat(buffer[address], lanes) if stride == 0 else buffer[self.span(address, lanes, stride)]
-        if (dtype, lanes, stride) == ("int8", hvx.LANES, 1):
-            stored = hvx.widened(buffer[self.span(address, hvx.BYTES)])
-        if raw:
-            return cast(stored, "int32")
-        return cast(stored, "float32") * INT8_SCALE if dtype == "int8" else cast(stored, "float32")
+        return cast(stored, dtype or own)
 
     def store(self, address: Expr, value: Expr, stride: int = 1) -> None:
-        dtype = self.routine.operands[0].dtype
-        if dtype == "int8":
-            if "float" in str(value.ty):  # shifted, since a cast rounds towards zero
-                value = cast(clamped(T.Bind(value * (1 / INT8_SCALE)), -128, 127) + 128.5, "int32") - 128
-            value = clamped(T.Bind(value), -128, 127)
-            if (vectors.lanes_of(value), stride) == (hvx.LANES, 1):
-                T.buffer_store(
-                    held := self.local(hvx.LANES, "int32"), hvx.narrowed(T.Bind(value)), [self.span(0, hvx.LANES)]
-                )
-                ends = (tirx.address_of(self.buffers[0][address]), tirx.address_of(held[0]))
-                T.evaluate(tirx.call_extern("int32", "memcpy", *ends, hvx.LANES))
-                return
-        T.buffer_store(
-            self.buffers[0],
-            cast(value, dtype),
-            [self.span(address + self._offsets[0], vectors.lanes_of(value), stride)],
-        )
+        span = self.span(address + self._offsets[0], vectors.lanes_of(value), stride)
+        T.buffer_store(self.buffers[0], cast(value, self.routine.operands[0].dtype), [span])
 
-    def finish(self, index: Index, lanes: int, result: Expr = None, raw: bool = False) -> None:
-        """Apply the terms to `result` at `index`, a vector along the last axis, and store it."""
-        operands, values = self.routine.operands, {SUM: result}
+    def finish(self, places: Sequence[Index], lanes: int, results: Sequence[Expr] = ()) -> None:
+        """Apply the terms to the results, and store them. Each is a vector along the last axis, from its place.
 
-        def value_of(given: int | str | float) -> Expr:
-            if isinstance(given, int):
-                return self.load(given, self.address(given, index), lanes, operands[given].strides[-1], raw)
-            return values[given] if isinstance(given, str) else constant(given, "float32", lanes)
+        They go through the terms as one long vector, so that the processor has work while each operation finishes.
+        Where two have one place, the earlier stays.
+        """
+        if self.isa.kind != "llvm":
+            for at in reversed(range(len(places))):
+                self._finish(places[at : at + 1], lanes, results[at : at + 1])
+        elif self.isa.is_hexagon and lanes > 1 and not self.routine.is_copy:
+            self._finish_by_lane(places, lanes, results)
+        else:
+            self._finish(places, lanes, results)
+
+    def _finish(self, places: Sequence[Index], lanes: int, results: Sequence[Expr]) -> None:
+        operands, width = self.routine.operands, lanes * len(places)
+        dtype = None if self.routine.is_copy else "float32"
+        result = T.Bind(vectors.joined(results)) if results else None
+        values = {SUM: T.Bind(cast(result, dtype)) if results and dtype else result}
+
+        def value_of(given: Argument) -> Expr:
+            if not isinstance(given, int):
+                return values[given] if isinstance(given, str) else constant(given, "float32", width)
+            strides = operands[given].strides
+            if not any(strides):
+                return T.Bind(self.load(given, self.index(0), width, 0, dtype))
+            parts = [self.load(given, self.address(given, place), lanes, strides[-1], dtype) for place in places]
+            return T.Bind(vectors.joined(parts))
 
         for name, op, arguments in self.routine.terms:
-            if op == "Table":
-                result = self._looked_up(self.buffers[int(arguments[1])], value_of(arguments[0]), lanes)
-            elif op == "Requantise":
-                total, bias, limit, multiplier = (T.Bind(value_of(given)) for given in arguments)
-                product = clamped(T.Bind(total + bias), 0 - limit, limit) * multiplier + (1 << (REQUANTISE_BITS - 1))
-                result = clamped(T.Bind(product >> constant(REQUANTISE_BITS, "int32", lanes)), -128, 127)
-            else:
-                result = FORMULAS[op](vectors, *map(value_of, arguments))
-            result = values[name] = T.Bind(result)
-        self.store(self.address(0, index), result, operands[0].strides[-1] or 1)
+            result = values[name] = T.Bind(FORMULAS[op](vectors, *map(value_of, arguments)))
+        stored = vectors.parted(T.Bind(cast(result, operands[0].dtype)), len(places))
+        for place, value in reversed(list(zip(places, stored, strict=True))):
+            self.store(self.address(0, place), value, operands[0].strides[-1] or 1)
 
-    def _looked_up(self, table: Any, positions: Expr, lanes: int) -> Expr:
-        """Lane by lane through memory: none of these instruction sets gathers bytes."""
-        held = self.local(lanes, "int32")
-        T.buffer_store(held, positions, [self.span(0, lanes)])
-        with self.loop(lanes, rolled=lanes > 4) as lane:
-            T.buffer_store(held, cast(table[held[lane] + 128], "int32"), [lane])
-        return held[self.span(0, lanes)]
+    def _finish_by_lane(self, places: Sequence[Index], lanes: int, results: Sequence[Expr]) -> None:
+        """HVX has no floating point, so the scalar core applies the terms."""
+        held = [self.local(lanes, vectors.dtype_of(result)) for result in results]
+        for buffer, result in zip(held, results, strict=True):
+            T.buffer_store(buffer, result, [self.span(0, lanes)])
+        with self.loop(lanes, rolled=True) as lane:
+            for at, (*outer, last) in reversed(list(enumerate(places))):
+                self._finish([[*outer, last + lane]], 1, [buffer[lane] for buffer in held[at : at + 1]])
 
     def tap_address(
         self, sliding: Sliding, outer: Index, pixel: Index, tap: Index, out_hw: Sequence[int], clamp: bool = False

@@ -1,4 +1,4 @@
-"""Between bytes and 32-bit lanes on Hexagon. Left to itself, LLVM moves a quarter of a vector byte by byte."""
+"""From bytes to 32-bit lanes on Hexagon. Left to itself, LLVM moves a quarter of a vector byte by byte."""
 
 from tvm import tirx
 
@@ -16,11 +16,4 @@ def widened(whole_vector: Expr) -> Expr:
     value = tirx.reinterpret(f"int32x{LANES}", whole_vector)
     for unpack in ("vunpackb", "vunpackh"):
         value = _instruction("lo", LANES, _instruction(unpack, 2 * LANES, value))
-    return value
-
-
-def narrowed(value: Expr) -> Expr:
-    """A vector that starts with each lane's lowest byte."""
-    for pack in ("vpackeh", "vpackeb"):
-        value = _instruction(pack, LANES, value, value)
     return value

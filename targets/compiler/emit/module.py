@@ -12,19 +12,28 @@ from tvm import tirx
 from tvm.script.ir_builder import IRBuilder
 from tvm.tirx.script import builder as T
 
-from targets.compiler.emit.elementwise import emit_map, emit_softmax, emit_window
+from targets.compiler.emit.elementwise import emit_fold, emit_map, emit_softmax
 from targets.compiler.emit.frame import Frame, only_if
 from targets.compiler.emit.products import emit_product
 from targets.compiler.emit.tensor_cores import emit_on_tensor_cores
+from targets.compiler.emit.windows import emit_resample, emit_window
 from targets.compiler.emit.winograd import emit_winograd
 from targets.compiler.isa import Isa
 from targets.compiler.order import ENTRY, Order, routine_name
-from targets.compiler.steps import Map, Product, Routine, Softmax, Window
+from targets.compiler.steps import Fold, Map, Product, Resample, Routine, Softmax, Window
 from targets.compiler.views import Space
 
 
+def _emitter(routine: Routine) -> Any:
+    if isinstance(routine, Product):
+        special = emit_on_tensor_cores if routine.schedule.tensor_cores else emit_product
+        return emit_winograd if routine.schedule.winograd else special
+    emitters = {Map: emit_map, Softmax: emit_softmax, Fold: emit_fold, Window: emit_window, Resample: emit_resample}
+    return emitters[type(routine)]
+
+
 def _kernel(isa: Isa, routine: Routine, name: str) -> tuple[Any, int]:
-    """Takes a pointer for each operand, then the distance from operand 1 back to the arena's zeros.
+    """Takes a pointer for each operand, then the distance from operand 1 back to a run of its zeros.
 
     An OpenCL host cannot point into a buffer, so there each pointer is followed by an offset in bytes.
     """
@@ -40,21 +49,7 @@ def _kernel(isa: Isa, routine: Routine, name: str) -> tuple[Any, int]:
                 T.arg(f"offset{index}", T.int32()) // np.dtype(operand.dtype).itemsize if isa.kind == "opencl" else 0
             )
         frame = Frame(isa, routine, pointers, offsets, T.arg("zeros", tirx.Var("zeros", isa.index_type)))
-        match routine:
-            case Map():
-                emit_map(frame, routine)
-            case Softmax():
-                emit_softmax(frame, routine)
-            case Window():
-                emit_window(frame, routine)
-            case Product():
-                (
-                    emit_winograd
-                    if routine.winograd
-                    else emit_on_tensor_cores
-                    if routine.tile.tensor_cores
-                    else emit_product
-                )(frame, routine)
+        _emitter(routine)(frame, routine)
         if isa.kind == "llvm":
             T.Return(tirx.const(0, "int32"))
     return builder.get(), frame.blocks
@@ -72,7 +67,7 @@ def _entry(order: Order, kernels: Sequence[Any]) -> Any:
             for space in get_args(Space)
         }
         first, stop = T.arg("first", T.int32()), T.arg("stop", T.int32())
-        for position, (routine, places) in enumerate(order.calls):
+        for position, (routine, places, zeros) in enumerate(order.calls):
             operands = order.routines[routine].operands
             pointers = [
                 tirx.reinterpret(
@@ -82,7 +77,7 @@ def _entry(order: Order, kernels: Sequence[Any]) -> Any:
                 for operand, (space, start) in zip(operands, places, strict=True)
             ]
             with only_if(tirx.all(first <= position, position < stop)):
-                T.evaluate(kernels[routine](*pointers, tirx.const(order.zeros(position), index_type)))
+                T.evaluate(kernels[routine](*pointers, tirx.const(zeros, index_type)))
     return builder.get()
 
 

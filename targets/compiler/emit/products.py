@@ -8,74 +8,68 @@ from tvm import tirx
 from tvm.tirx.script import builder as T
 
 from targets.compiler.emit.frame import Frame, only_if
-from targets.compiler.emit.vectors import Expr, constant, splat, typed
+from targets.compiler.emit.vectors import Expr, cast, constant, dtype_of, splat, typed
 from targets.compiler.steps import Product, Sliding
 from targets.compiler.views import rounded_up
-
-_BLOCK_TILES = 16  # that share a panel of filters while it is in the cache
 
 
 class Sums:
     """`rows` pixels by one panel of channels."""
 
     def __init__(self, frame: Frame, routine: Product, rows: int) -> None:
-        self.frame, self.rows, self.tile, self.lanes = frame, rows, routine.tile, frame.isa.lanes
-        self.raw = routine.operands[2].dtype == "int8"
-        self.dtype = "int32" if self.raw else "float32"
-        self.step_stride = routine.operands[2].strides[2]
-        self.columns = range(0, self.tile.columns, self.lanes)
-        self.values = frame.local(rows * self.tile.columns, self.dtype)
-        for start in range(0, rows * self.tile.columns, self.lanes):
-            T.buffer_store(self.values, constant(0, self.dtype, self.lanes), [frame.span(start, self.lanes)])
+        self.frame, self.routine, self.rows, self.lanes = frame, routine, rows, frame.isa.lanes
+        self.dtype = "int32" if "int" in routine.operands[2].dtype else "float32"
+        self.vectors = routine.schedule.columns // self.lanes
+        self.values = frame.local(rows * routine.schedule.columns, self.dtype)
+        for index in range(rows * self.vectors):
+            T.buffer_store(self.values, constant(0, self.dtype, self.lanes), [self._span(index)])
 
-    def add(self, depth: int, source: Callable[[int, Expr], Expr], filters: Expr) -> None:
+    def _span(self, index: int) -> Expr:
+        return self.frame.span(index * self.lanes, self.lanes)
+
+    def add(
+        self, source: Callable[[int, Expr], Expr], filters: Expr, beside: Callable[[Expr], None] | None = None
+    ) -> None:
         """The inner loop.
 
-        `source` gives a row's value at a step, and `filters` is where the panel's first step lies.
+        `source` gives the channels that a row takes at once, from a depth. `filters` is where the panel starts.
+        `beside` emits more work for each step.
         """
-        frame, lanes, dotted = self.frame, self.lanes, self.tile.depth > 1
-        words = frame.declare(2, "int32") if dotted else None
-        with frame.loop(math.ceil(depth / self.tile.depth), rolled=True) as step:
-            at = T.Bind((tirx.truncdiv(filters, frame.index(4)) if dotted else filters) + step * self.step_stride)
-            weights = [
-                T.Bind(
-                    words[frame.span(at + start, lanes)]
-                    if words is not None
-                    else frame.load(2, at + start, lanes, raw=self.raw)
-                )
-                for start in self.columns
-            ]
+        frame, depth = self.frame, self.routine.schedule.depth
+        with frame.loop(math.ceil(self.routine.depth / depth), rolled=True) as step:
+            at, width = T.Bind(filters + step * (depth * self.routine.operands[2].strides[2])), self.lanes * depth
+            weights = [T.Bind(frame.load(2, at + vector * width, width, 1, None)) for vector in range(self.vectors)]
+            if beside:
+                beside(step)
             for row in range(self.rows):
-                value = T.Bind(splat(source(row, step), lanes))
-                for start, weight in zip(self.columns, weights, strict=True):
-                    span = frame.span(row * self.tile.columns + start, lanes)
-                    total = (
-                        self._dot(self.values[span], value, weight) if dotted else value * weight + self.values[span]
-                    )
-                    T.buffer_store(self.values, total, [span])
+                value = source(row, step * depth)
+                value = T.Bind(splat(tirx.reinterpret("int32", value) if depth > 1 else value, self.lanes))
+                for vector, weight in enumerate(weights):
+                    span = self._span(row * self.vectors + vector)
+                    T.buffer_store(self.values, self._plus(self.values[span], value, weight), [span])
 
-    def _dot(self, total: Expr, *words: Expr) -> Expr:
-        intrinsic = self.frame.isa.dot
-        factors = (
-            words
-            if "hexagon" in intrinsic
-            else [tirx.reinterpret(typed("int8", 4 * self.lanes), word) for word in words]
-        )
-        return tirx.call_llvm_pure_intrin(typed("int32", self.lanes), intrinsic, total, *factors)
+    def _plus(self, total: Expr, value: Expr, weight: Expr) -> Expr:
+        isa, depth, words = self.frame.isa, self.routine.schedule.depth, typed("int32", self.lanes)
+        if depth == 1:
+            return cast(value, self.dtype) * cast(weight, self.dtype) + total
+        wanted = words if isa.is_hexagon else typed(dtype_of(weight), depth * self.lanes)
+        factors = [tirx.reinterpret(wanted, factor) for factor in (value, weight)]
+        if depth == 2:
+            return total + tirx.call_llvm_pure_intrin(words, isa.pair, *factors)
+        return tirx.call_llvm_pure_intrin(words, isa.dot, total, *factors)
 
     def spill(self, buffer: Any, first: Expr) -> None:
-        for start in range(0, self.rows * self.tile.columns, self.lanes):
-            T.buffer_store(
-                buffer, self.values[self.frame.span(start, self.lanes)], [self.frame.span(first + start, self.lanes)]
-            )
+        for index in range(self.rows * self.vectors):
+            span = self.frame.span(first + index * self.lanes, self.lanes)
+            T.buffer_store(buffer, self.values[self._span(index)], [span])
 
 
 def pixel_at(frame: Frame, routine: Product, flat: Expr, operands: list[int]) -> list[Expr]:
     """Image, row and column. Where these operands' pixels are evenly spaced, one long row saves the divisions."""
     _, images, height, width, _ = routine.shape
-    strides = [routine.operands[index].strides for index in operands if len(routine.operands[index].strides) == 5]
     even = all(
-        (height == 1 or y == x * width) and (images == 1 or n == x * width * height) for _, n, y, x, _ in strides
+        (height == 1 or y == x * width) and (images == 1 or n == x * width * height)
+        for _, n, y, x, _ in (routine.operands[index].strides for index in operands)
     )
     return [frame.index(0), frame.index(0), flat] if even else frame.unravel(flat, (images, height, width))
 
@@ -91,41 +85,53 @@ def result_pixel(frame: Frame, routine: Product, flat: Expr) -> list[Expr]:
 
 def vectors_in(frame: Frame, routine: Product, panel: Expr) -> Expr:
     """The last panel may be partly padding."""
-    each = routine.tile.columns // frame.isa.lanes
+    each = routine.schedule.columns // frame.isa.lanes
     return tirx.Min(frame.index(each), math.ceil(routine.shape[4] / frame.isa.lanes) - panel * each)
 
 
 def emit_product(frame: Frame, routine: Product) -> None:
-    groups, _, height, width, channels = routine.shape
-    tile, sliding, lanes, pixels = routine.tile, routine.sliding, frame.isa.lanes, math.prod(routine.shape[1:4])
-    rows = min(tile.rows, pixels)
-    tiles = math.ceil(pixels / rows)
-    blocks = math.ceil(tiles / _BLOCK_TILES)
-    each, depth_stride = math.ceil(tiles / blocks), routine.operands[1].strides[4]
-    words = frame.declare(1, "int32") if tile.depth > 1 else None
+    groups, images, height, width, channels = routine.shape
+    schedule, sliding, lanes = routine.schedule, routine.sliding, frame.isa.lanes
+    rows, depth_stride = min(schedule.rows, images * height * width), routine.operands[1].strides[4]
+    # Tiles follow one another along a line: a row of a wide image, which saves divisions, or else all the pixels.
+    by_row = sliding.taps != (1, 1) and rounded_up(width, rows) <= 1.04 * width
+    lines, length = (images * height, width) if by_row else (1, images * height * width)
+    tiles = lines * math.ceil(length / rows)
+    blocks = math.ceil(tiles / schedule.block)
+    each = math.ceil(tiles / blocks)
+    words = frame.declare(1, "int32") if frame.isa.is_hexagon and schedule.depth > 1 else None
     with (
-        frame.tasks([groups, blocks, math.ceil(channels / tile.columns), each]) as (group, block, panel, member),
+        frame.tasks([groups, blocks, math.ceil(channels / schedule.columns), each], serial=1) as (
+            group,
+            block,
+            panel,
+            member,
+        ),
         only_if(block * each + member < tiles),
     ):
-        # The last tile steps back to end on the last pixel, and repeats a few results.
-        first = T.Bind(tirx.Min((block * each + member) * rows, frame.index(pixels - rows)))
-        places, sums = [source_pixel(frame, routine, first + row) for row in range(rows)], Sums(frame, routine, rows)
+        line, along = frame.unravel(block * each + member, (lines, tiles // lines))
+        # A line's last tile steps back to end on its last pixel, and repeats a few results.
+        first = T.Bind(tirx.Min(along * rows, frame.index(length - rows)))
+        if by_row:
+            image, y = frame.unravel(line, (images, height))
+            sources = targets = [[image, y, first + row] for row in range(rows)]
+        else:
+            sources = [source_pixel(frame, routine, first + row) for row in range(rows)]
+            targets = [result_pixel(frame, routine, first + row) for row in range(rows)]
+        sums = Sums(frame, routine, rows)
         with frame.loop(math.prod(sliding.taps), rolled=sliding.taps != (1, 1)) as tap:
             offset = frame.unravel(tap, sliding.taps)
-            starts = [frame.tap_address(sliding, [group, image], at, offset, (height, width)) for image, *at in places]
+            starts = [frame.tap_address(sliding, [group, image], at, offset, (height, width)) for image, *at in sources]
 
-            def source(row: int, step: Expr) -> Expr:
-                if words is not None:
-                    return words[tirx.truncdiv(starts[row], frame.index(4)) + step]
-                return frame.load(1, starts[row] + step * depth_stride, 1, raw=sums.raw)
+            def source(row: int, depth: Expr) -> Expr:
+                if words is not None:  # the lowering has aligned them
+                    return words[tirx.truncdiv(starts[row], frame.index(4)) + tirx.truncdiv(depth, frame.index(4))]
+                return frame.load(1, starts[row] + depth * depth_stride, schedule.depth, 1, None)
 
-            sums.add(
-                routine.depth, source, frame.address(2, [group, panel, tap * rounded_up(routine.depth, tile.depth)])
-            )
-        # Through memory, so that the terms are compiled once and not for each register.
-        sums.spill(done := frame.local(rows * tile.columns, sums.dtype), 0)
-        with frame.loop(rows, rolled=True) as row:
-            pixel = result_pixel(frame, routine, first + row)
-            with frame.loop(vectors_in(frame, routine, panel), rolled=channels % tile.columns > 0) as vector:
-                value = done[frame.span(row * tile.columns + vector * lanes, lanes)]
-                frame.finish([group, *pixel, panel * tile.columns + vector * lanes], lanes, value, sums.raw)
+            sums.add(source, frame.address(2, [group, panel, tap * rounded_up(routine.depth, schedule.depth)]))
+        # Through memory, so that the terms are compiled once and not for each vector of the panel.
+        sums.spill(done := frame.local(rows * schedule.columns, sums.dtype), 0)
+        with frame.loop(vectors_in(frame, routine, panel), rolled=True) as vector:
+            places = [[group, *pixel, panel * schedule.columns + vector * lanes] for pixel in targets]
+            results = [done[frame.span(row * schedule.columns + vector * lanes, lanes)] for row in range(rows)]
+            frame.finish(places, lanes, results)

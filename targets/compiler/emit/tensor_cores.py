@@ -30,7 +30,7 @@ def _fragments(frame: Frame, count: int, dtype: str, role: str) -> Any:
 def emit_on_tensor_cores(frame: Frame, routine: Product) -> None:
     groups, _, height, width, channels = routine.shape
     tile, sliding, pixels, dtype = (
-        routine.tile,
+        routine.schedule,
         routine.sliding,
         math.prod(routine.shape[1:4]),
         routine.operands[2].dtype,
@@ -84,12 +84,8 @@ def emit_on_tensor_cores(frame: Frame, routine: Product) -> None:
             row, column = frame.unravel(turn * GPU_BLOCK + thread, (tile.rows, tile.columns))
             pixel, channel = band * tile.rows + row, panel * tile.columns + column
             with only_if(tirx.all(pixel < pixels, channel < channels)):
-                frame.finish(
-                    [group, *result_pixel(frame, routine, pixel), channel],
-                    1,
-                    done[_staged(row, column, tile.columns)],
-                    dtype == "int8",
-                )
+                place = [group, *result_pixel(frame, routine, pixel), channel]
+                frame.finish([place], 1, [done[_staged(row, column, tile.columns)]])
 
 
 def _move(instruction: Any, fragments: Any, index: int, shared: Any, offset: Expr) -> None:

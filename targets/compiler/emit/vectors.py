@@ -1,6 +1,7 @@
 """Arithmetic on vector expressions, under NumPy's names."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from tvm import tirx
@@ -10,15 +11,20 @@ Expr = Any
 
 # 2ᶠ on [−½, ½], by interpolation at Chebyshev nodes: within 3e-7.
 _EXP2 = (1.00000007, 0.693147188, 0.240221075, 0.0555035711, 0.00967603192, 0.00133908634)
+_ROUGH_EXP2 = (0.9999246, 0.6931367, 0.2426395, 0.05583828)  # within 1e-4, which is far less than a step of INT8
 # Adding it leaves the nearest integer in the low nine bits. It survives OpenCL's printing to seven digits.
 _ROUNDER = 512 * 25_000.0
-_EXP_LIMIT = 80.0  # keeps clear of both overflow and slow denormals
+_MOST_POWER = 115.0  # keeps clear of both overflow and slow denormals
 
-sin, cos = tirx.sin, tirx.cos
+sin, cos, sqrt, kept = tirx.sin, tirx.cos, tirx.sqrt, T.Bind
 
 
 def lanes_of(value: Expr) -> int:
     return int(str(value.ty).partition("x")[2] or 1)
+
+
+def dtype_of(value: Expr) -> str:
+    return str(value.ty).partition("x")[0]
 
 
 def typed(dtype: str, lanes: int) -> str:
@@ -34,9 +40,7 @@ def constant(value: float, dtype: str, lanes: int) -> Expr:
 
 
 def like(value: Expr, other: Expr) -> Expr:
-    return (
-        constant(value, str(other.ty).partition("x")[0], lanes_of(other)) if isinstance(value, int | float) else value
-    )
+    return constant(value, dtype_of(other), lanes_of(other)) if isinstance(value, int | float) else value
 
 
 def cast(value: Expr, dtype: str) -> Expr:
@@ -53,26 +57,45 @@ def minimum(a: Expr, b: Expr) -> Expr:
 
 
 def clamped(value: Expr, low: Expr, high: Expr) -> Expr:
-    return minimum(T.Bind(maximum(value, low)), high)
+    return minimum(T.Bind(maximum(T.Bind(value), low)), high)
 
 
-def exp(x: Expr) -> Expr:
-    """The C library's would be called once for each lane."""
+def bits(value: Expr) -> Expr:
+    return tirx.reinterpret(typed("int32", lanes_of(value)), T.Bind(value))
+
+
+def with_sign_of(signed: Expr, size: Expr) -> Expr:
+    size = T.Bind(size)
+    return tirx.Select(signed < like(0.0, signed), size * -1.0, size)
+
+
+def exp(x: Expr, factor: float = 1.0, rough: bool = False) -> Expr:
+    """Of `factor` × x. The C library's would be called once for each lane."""
     lanes = lanes_of(x)
-    power = T.Bind(clamped(T.Bind(x), -_EXP_LIMIT, _EXP_LIMIT) * math.log2(math.e))
+    power = T.Bind(clamped(T.Bind(x * (factor * math.log2(math.e))), -_MOST_POWER, _MOST_POWER))
     rounded = T.Bind(power + _ROUNDER)
     fraction = T.Bind(power - T.Bind(rounded - _ROUNDER))
-    series = like(_EXP2[-1], x)
-    for coefficient in _EXP2[-2::-1]:
+    *lower, highest = _ROUGH_EXP2 if rough else _EXP2
+    series = like(highest, x)
+    for coefficient in reversed(lower):
         series = series * fraction + coefficient
-    bits = tirx.reinterpret(typed("int32", lanes), T.Bind(series))
-    exponent = tirx.reinterpret(typed("int32", lanes), rounded) << constant(23, "int32", lanes)
-    return tirx.reinterpret(typed("float32", lanes), T.Bind(bits + exponent))
+    exponent = bits(rounded) << constant(23, "int32", lanes)
+    return T.Bind(tirx.reinterpret(typed("float32", lanes), T.Bind(bits(series) + exponent)))
+
+
+def joined(parts: Sequence[Expr]) -> Expr:
+    lanes = sum(map(lanes_of, parts))
+    return parts[0] if len(parts) == 1 else tirx.Shuffle(list(parts), list(range(lanes)))
+
+
+def parted(value: Expr, count: int) -> list[Expr]:
+    lanes = lanes_of(value) // count
+    starts = range(0, lanes * count, lanes)
+    return [value] if count == 1 else [tirx.Shuffle([value], list(range(start, start + lanes))) for start in starts]
 
 
 def across(value: Expr, combine: Any) -> Expr:
     """All the lanes combined, by halves."""
-    while (lanes := lanes_of(value)) > 1:
-        value = T.Bind(value)
-        value = combine(*(tirx.Shuffle([value], list(half)) for half in (range(lanes // 2), range(lanes // 2, lanes))))
+    while lanes_of(value) > 1:
+        value = combine(*parted(T.Bind(value), 2))
     return value

@@ -1,106 +1,140 @@
-"""3×3 convolutions by Winograd's F(4×4, 3×3), a few tiles at a time so that the transforms stay in the cache."""
+"""3×3 convolutions by Winograd's forms, a block of patches at a time so that the transforms stay in the cache.
+
+On integers the transforms are 16 bits wide and the sums wrap, which leaves the result exact.
+"""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from tvm import tirx
 from tvm.tirx.script import builder as T
 
-from targets.compiler.emit.frame import Frame, only_if
+from targets.compiler.emit.frame import Frame
 from targets.compiler.emit.products import Sums, vectors_in
-from targets.compiler.emit.vectors import Expr
+from targets.compiler.emit.vectors import Expr, like
 from targets.compiler.steps import Product
 from targets.compiler.views import rounded_up
+from targets.compiler.winograd import FORMS
 
-_SCRATCH_FLOATS = 100_000  # about half of a second-level cache
-_LEAST_TASKS = 8
-
-
-def _into(d: Sequence[Expr]) -> list[Expr]:
-    """Bᵀd."""
-    a, b, c, e = (T.Bind(value) for value in (d[2] * -4.0 + d[4], d[1] * -4.0 + d[3], d[4] - d[2], d[3] - d[1]))
-    return [
-        d[0] * 4.0 + (d[2] * -5.0 + d[4]),
-        a + b,
-        a - b,
-        e * 2.0 + c,
-        e * -2.0 + c,
-        d[1] * 4.0 + (d[3] * -5.0 + d[5]),
-    ]
+_LINE_BYTES = 64
 
 
-def _out_of(m: Sequence[Expr]) -> list[Expr]:
-    """Aᵀm."""
-    a, b, c, d = (T.Bind(value) for value in (m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]))
-    return [m[0] + a + c, d * 2.0 + b, c * 4.0 + a, d * 8.0 + (b + m[5])]
+class _Block:
+    """One thread's patches: a plane of transformed inputs and one of products, for each point of the form."""
+
+    def __init__(self, frame: Frame, routine: Product, first: Expr, strips: Expr) -> None:
+        self.frame, self.routine, self.first, self.strips = frame, routine, first, strips
+        self.form, schedule = FORMS[routine.schedule.winograd], routine.schedule
+        self.dtype, self.sum_dtype, size = (
+            ("float32", "float32", 4) if routine.operands[2].dtype == "float32" else ("int16", "int32", 2)
+        )
+        self.lanes = 4 * frame.isa.lanes // size
+        self.grid, self.depth = _grid(routine), rounded_up(routine.depth, self.lanes)
+        most, points = schedule.block * schedule.rows, self.form.points**2
+        self.in_plane = _staggered(most * self.depth, size)
+        self.out_plane = _staggered(most * schedule.columns, 4)
+        self.inputs = frame.local(points * self.in_plane, self.dtype)
+        self.products = frame.local(points * self.out_plane, self.sum_dtype)
+
+    def transform_inputs(self) -> None:
+        frame, form, side, lanes = self.frame, self.form, self.form.points, self.lanes
+        sliding = replace(self.routine.sliding, taps=(side, side), stride=(form.outputs * form.stride,) * 2)
+        starts, half = frame.local(side**2, frame.isa.index_type), frame.local(side**2 * lanes, self.dtype)
+        # Bytes are stored about their zero point, which is what the padding holds.
+        zero = T.Bind(frame.load(1, frame.zeros, lanes, 0, self.dtype)) if "8" in self.routine.operands[1].dtype else 0
+        with frame.loop(self.strips * self.routine.schedule.rows) as member:
+            patch = T.Bind(tirx.Min(self.first + member, frame.index(math.prod(self.grid) - 1)))
+            image, *at = frame.unravel(patch, self.grid)
+            with frame.loop(side) as y, frame.loop(side) as x:
+                T.buffer_store(
+                    starts, frame.tap_address(sliding, [0, image], at, (y, x), self.grid[1:]), [y * side + x]
+                )
+            with frame.loop(self.depth // lanes, rolled=True) as part:
+                with frame.loop(side, rolled=True) as x:
+                    column = [
+                        frame.load(1, starts[x + side * y] + part * lanes, lanes, 1, self.dtype) for y in range(side)
+                    ]
+                    for y, value in enumerate(form.into([T.Bind(value - zero) for value in column])):
+                        T.buffer_store(half, value, [frame.span((x + side * y) * lanes, lanes)])
+                with frame.loop(side, rolled=True) as y:
+                    row = [T.Bind(half[frame.span((y * side + x) * lanes, lanes)]) for x in range(side)]
+                    for x, value in enumerate(form.into(row)):
+                        start = (y * side + x) * self.in_plane + member * self.depth + part * lanes
+                        T.buffer_store(self.inputs, value, [frame.span(start, lanes)])
+
+    def multiply(self, panel: Expr) -> None:
+        frame, routine, schedule, side = self.frame, self.routine, self.routine.schedule, self.form.points
+        kinds, depth = len(self.form.filters), rounded_up(routine.depth, schedule.depth)
+        share = math.ceil(schedule.depth * schedule.columns / schedule.block)
+        with frame.loop(side**2, rolled=True) as point:
+            y, x = (tirx.Min(at, frame.index(kinds - 1)) for at in frame.unravel(point, (side, side)))
+            filters = T.Bind(frame.address(2, [0, panel, (y * kinds + x) * depth]))
+            with frame.loop(self.strips, rolled=True) as strip:
+                start = T.Bind(point * self.in_plane + strip * (schedule.rows * self.depth))
+                ahead = T.Bind(filters + depth * schedule.columns + strip * (depth // schedule.depth * share))
+                sums = Sums(frame, routine, schedule.rows)
+                sums.add(
+                    lambda row, at: self.inputs[frame.span(start + row * self.depth + at, schedule.depth)],
+                    filters,
+                    # Each strip fetches its share of the next point's filters, so that memory is never waited for.
+                    lambda step: _prefetch(frame.buffers[2][ahead + step * share]),
+                )
+                sums.spill(self.products, point * self.out_plane + strip * (schedule.rows * schedule.columns))
+
+    def transform_products(self, panel: Expr) -> None:
+        frame, form, side, lanes = self.frame, self.form, self.form.points, self.frame.isa.lanes
+        (_, _, height, width, _), columns = self.routine.shape, self.routine.schedule.columns
+        half = frame.local(form.outputs * side * lanes, self.sum_dtype)
+        with frame.loop(
+            tirx.Min(self.strips * self.routine.schedule.rows, math.prod(self.grid) - self.first)
+        ) as member:
+            image, *corner = frame.unravel(T.Bind(self.first + member), self.grid)
+            top, left = (at * form.outputs for at in corner)
+            # Results past the right edge go to the last column, whose own result then replaces them.
+            across = [
+                T.Bind(tirx.Min(left + x, frame.index(width - 1))) if width % form.outputs else left + x
+                for x in range(form.outputs)
+            ]
+            with frame.loop(vectors_in(frame, self.routine, panel), rolled=True) as part:
+                with frame.loop(side, rolled=True) as x:
+                    start = x * self.out_plane + member * columns + part * lanes
+                    column = [
+                        T.Bind(self.products[frame.span(start + side * y * self.out_plane, lanes)]) for y in range(side)
+                    ]
+                    for y, value in enumerate(form.out_of(column)):
+                        T.buffer_store(half, value, [frame.span((x + side * y) * lanes, lanes)])
+                with frame.loop(tirx.Min(frame.index(form.outputs), height - top), rolled=True) as y:
+                    row = form.out_of([T.Bind(half[frame.span((y * side + x) * lanes, lanes)]) for x in range(side)])
+                    if self.sum_dtype == "int32":
+                        row = [value * like(form.inverse, value) for value in row]
+                    frame.finish([[0, image, top + y, x, panel * columns + part * lanes] for x in across], lanes, row)
+
+
+def _grid(routine: Product) -> tuple[int, int, int]:
+    _, images, height, width, _ = routine.shape
+    outputs = FORMS[routine.schedule.winograd].outputs
+    return images, math.ceil(height / outputs), math.ceil(width / outputs)
+
+
+def _staggered(elements: int, size: int) -> int:
+    """An odd number of cache lines, so that the planes fall in different sets."""
+    return (math.ceil(elements * size / _LINE_BYTES) | 1) * _LINE_BYTES // size
+
+
+def _prefetch(element: Any) -> None:
+    T.evaluate(tirx.call_intrin("void", "tirx.prefetch", tirx.address_of(element), 0, 2, 1))
 
 
 def emit_winograd(frame: Frame, routine: Product) -> None:
-    _, images, height, width, channels = routine.shape
-    lanes, columns, depth = frame.isa.lanes, routine.tile.columns, rounded_up(routine.depth, frame.isa.lanes)
-    grid = (images, math.ceil(height / 4), math.ceil(width / 4))
-    tiles, panels = math.prod(grid), math.ceil(channels / columns)
-    # Small maps have few tiles, so a lower block of sums may fit them better.
-    rows = min(
-        range(routine.tile.rows, routine.tile.rows * 2 // 3 - 1, -1), key=lambda n: rounded_up(tiles, n) * (1 + 0.5 / n)
-    )
-    strips = math.ceil(tiles / rows)
-    chunks = math.ceil(strips / max(_SCRATCH_FLOATS // (36 * rows * (depth + columns)), math.ceil(18 / rows)))
-    chunks = min(strips, rounded_up(chunks, 2) if chunks > 1 or panels == 1 else 1)
-    shares = max(
-        share for share in range(1, panels + 1) if panels % share == 0 and (share == 1 or (chunks == 1 and share <= 2))
-    )
-    most = math.ceil(strips / chunks) * rows
-    in_plane, out_plane = most * depth + lanes, most * columns + lanes  # the extra vector staggers the cache sets
-    sliding = replace(routine.sliding, taps=(6, 6), stride=(4, 4))
-
-    def vector(start: Expr) -> Expr:
-        return frame.span(start, lanes)
-
-    with frame.tasks([chunks, shares]) as (chunk, share):
-        inputs, products, half = (
-            frame.local(36 * in_plane, "float32"),
-            frame.local(36 * out_plane, "float32"),
-            frame.local(36 * lanes, "float32"),
-        )
-        first, stop = (T.Bind(tirx.truncdiv((chunk + end) * strips, frame.index(chunks))) for end in (0, 1))
-        with frame.loop((stop - first) * rows) as member:
-            image, *at = frame.unravel(T.Bind(tirx.Min(first * rows + member, frame.index(tiles - 1))), grid)
-            starts = frame.local(36, frame.isa.index_type)
-            with frame.loop(6) as y, frame.loop(6) as x:
-                T.buffer_store(starts, frame.tap_address(sliding, [0, image], at, (y, x), grid[1:]), [y * 6 + x])
-            with frame.loop(depth // lanes, rolled=True) as part:
-                with frame.loop(6, rolled=True) as x:
-                    for y, value in enumerate(
-                        _into([T.Bind(frame.load(1, starts[x + 6 * y] + part * lanes, lanes)) for y in range(6)])
-                    ):
-                        T.buffer_store(half, value, [vector((x + 6 * y) * lanes)])
-                with frame.loop(6, rolled=True) as y:
-                    for x, value in enumerate(_into([T.Bind(half[vector((y * 6 + x) * lanes)]) for x in range(6)])):
-                        T.buffer_store(inputs, value, [vector((y * 6 + x) * in_plane + member * depth + part * lanes)])
-        with frame.loop(panels // shares, rolled=True) as own:
-            panel = T.Bind(share * (panels // shares) + own)
-            with frame.loop(36, rolled=True) as point, frame.loop(stop - first, rolled=True) as strip:
-                sums, start = Sums(frame, routine, rows), T.Bind(point * in_plane + strip * (rows * depth))
-                filters = frame.address(2, [0, panel, point * routine.depth])
-                sums.add(routine.depth, lambda row, step: inputs[start + row * depth + step], filters)
-                sums.spill(products, point * out_plane + strip * (rows * columns))
-            with frame.loop(tirx.Min(stop * rows, frame.index(tiles)) - first * rows) as member:
-                image, top, left = frame.unravel(T.Bind(first * rows + member), grid)
-                with frame.loop(vectors_in(frame, routine, panel), rolled=True) as part:
-                    with frame.loop(6, rolled=True) as x:
-                        column = [
-                            T.Bind(products[vector((x + 6 * y) * out_plane + member * columns + part * lanes)])
-                            for y in range(6)
-                        ]
-                        for y, value in enumerate(_out_of(column)):
-                            T.buffer_store(half, value, [vector((x + 6 * y) * lanes)])
-                    with frame.loop(tirx.Min(frame.index(4), height - top * 4), rolled=True) as y:
-                        for x, value in enumerate(
-                            _out_of([T.Bind(half[vector((y * 6 + x) * lanes)]) for x in range(6)])
-                        ):
-                            with only_if(left * 4 + x < width if x >= width % 4 > 0 else True):
-                                frame.finish(
-                                    [0, image, top * 4 + y, left * 4 + x, panel * columns + part * lanes], lanes, value
-                                )
+    schedule = routine.schedule
+    strips = math.ceil(math.prod(_grid(routine)) / schedule.rows)
+    blocks = min(strips, rounded_up(math.ceil(strips / schedule.block), frame.isa.cores // schedule.shares))
+    panels = math.ceil(routine.shape[4] / schedule.columns) // schedule.shares
+    with frame.tasks([schedule.shares, blocks]) as (share, index):
+        first, stop = (T.Bind(tirx.truncdiv((index + end) * strips, frame.index(blocks))) for end in (0, 1))
+        block = _Block(frame, routine, T.Bind(first * schedule.rows), T.Bind(stop - first))
+        block.transform_inputs()
+        with frame.loop(panels, rolled=True) as own:
+            block.multiply(share * panels + own)
+            block.transform_products(share * panels + own)
