@@ -1,6 +1,7 @@
 """Running jobs: from the cache where possible, and otherwise here or on a Dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from harness.cache import code_digest, keep, recall
@@ -22,21 +23,36 @@ class Job(Protocol):
     def __call__(self) -> bytes: ...
 
 
-def run_jobs(jobs: Iterable[Job], scheduler: str | None = None) -> tuple[dict[str, bytes], dict[str, str]]:
-    """Results by key, and the causes of failure by title. Each result is kept as soon as it arrives."""
-    unique = {job.key: job for job in jobs}
-    results = {key: kept for key in unique if (kept := recall(key)) is not None}
-    waiting, failures = [job for key, job in unique.items() if key not in results], {}
-    with progress("Running the study", len(unique), len(results)) as bar:
-        for index, outcome in outcomes_of(waiting, scheduler):
-            job = waiting[index]
-            if isinstance(outcome, Exception):
-                failures[job.title] = str(outcome) if isinstance(outcome, ValueError) else repr(outcome)
-            else:
-                keep(job.key, outcome)
-                results[job.key] = outcome
-            bar.advance()
-    return results, dict(sorted(failures.items()))
+@dataclass
+class Runner:
+    """Runs each job once. A result is cached as soon as it arrives, so a killed run resumes."""
+
+    scheduler: str | None = None
+    failures: dict[str, tuple[str, str]] = field(default_factory=dict)  # by key: the job's title and the cause
+    _results: dict[str, bytes] = field(default_factory=dict)
+
+    def __contains__(self, key: str) -> bool:
+        """Whether this run has had that result."""
+        return key in self._results
+
+    def run(self, jobs: Iterable[Job], doing: str) -> dict[str, bytes]:
+        """The results by key, without those that failed."""
+        unique = {job.key: job for job in jobs}
+        self._results |= {key: kept for key in unique if key not in self and (kept := recall(key)) is not None}
+        waiting = [job for key, job in unique.items() if key not in self and key not in self.failures]
+        with progress(doing, len(unique), len(unique) - len(waiting), quiet=not waiting) as bar:
+            for index, outcome in outcomes_of(waiting, self.scheduler):
+                job = waiting[index]
+                if isinstance(outcome, Exception):
+                    self.failures[job.key] = (
+                        job.title,
+                        str(outcome) if isinstance(outcome, ValueError) else repr(outcome),
+                    )
+                else:
+                    keep(job.key, outcome)
+                    self._results[job.key] = outcome
+                bar.advance()
+        return {key: self._results[key] for key in unique if key in self}
 
 
 def outcomes_of(calls: Sequence[Callable[[], T]], scheduler: str | None) -> Iterator[tuple[int, T | Exception]]:

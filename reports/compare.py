@@ -1,12 +1,16 @@
-"""What changed between two sets of results."""
+"""What changed between two sets of results, and how measurements stand against predictions."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from pathlib import PurePath
 
-from reports.decision import OUTCOMES
-from reports.record import Candidate, Figure, Results
-from reports.wording import describe, number
+from reports.record import REQUIREMENTS, Candidate, Figure, Results
+from reports.verdict import OUTCOMES
+from reports.wording import describe, number, ranged
+
+_FIELDS = {requirement.field: requirement for requirement in REQUIREMENTS.values()}
+Pair = tuple[Candidate, Candidate]
 
 
 @dataclass(frozen=True)
@@ -16,67 +20,117 @@ class Change:
     old: str
     new: str
     regression: bool
+    inside_interval: bool | None = None  # whether the better-evidenced figure fell inside the prediction's interval
 
 
 def compare(old: Results, new: Results, tolerance: float = 0.05, map_tolerance: float = 0.005) -> list[Change]:
     """A regression is a cost up by more than `tolerance`, a score down by more than `map_tolerance`, a worse
-    verdict, or a candidate or figure that is gone."""
-    before, after = _by_identity(old), _by_identity(new)
-    changes = []
-    for key in before | after:
-        was, now = before.get(key), after.get(key)
-        found = was or after[key]
-        name = f"{found.workload}: {describe(found)}"
-        if was and now:
-            changes += [Change(name, *change) for change in _differences(was, now, tolerance, map_tolerance)]
-        else:
-            changes.append(Change(name, "candidate", *(("present", "gone") if was else ("absent", "added")), bool(was)))
+    verdict, other data, a candidate or figure that is gone, or a measurement above its prediction's interval."""
+    before, after, changes = old.candidates, new.candidates, list[Change]()
+    for identity in (_identity, _family):
+        pairs, before, after = _paired(before, after, identity)
+        changes += [change for pair in pairs for change in _differences(*pair, tolerance, map_tolerance)]
+    timed = [*_against_predictions(before, after), *_against_predictions(after, before, backwards=True)]
+    if timed:  # a few runs on one board are not meant to cover a whole study
+        before, after = ([c for c in side if _is_measured(c)] for side in (before, after))
+        before, after = ([c for c in side if all(c is not found for found, _ in timed)] for side in (before, after))
+    changes += [change for _, change in timed]
+    changes += [Change(_name(candidate), "candidate", "present", "gone", True) for candidate in before]
+    changes += [Change(_name(candidate), "candidate", "absent", "added", False) for candidate in after]
     return sorted(changes, key=lambda change: not change.regression)
 
 
-def _by_identity(results: Results) -> dict[tuple[object, ...], Candidate]:
-    """Batch and instances are results of the search, so they are no part of a candidate's identity."""
-    seen: Counter[tuple[object, ...]] = Counter()
-    found: dict[tuple[object, ...], Candidate] = {}
-    for c in results.candidates:
-        key = (
-            c.workload,
-            c.model,
-            c.target,
-            c.setting,
-            c.tile_limit_wh,
-            c.scene_wh,
-            c.latency_ms.grade == "measured",
+def _identity(c: Candidate) -> Hashable:
+    return _family(c), c.target, c.scale
+
+
+def _family(c: Candidate) -> Hashable:
+    """A calibrated chip is the chip that it came from. Batch and instances are results of the search."""
+    return c.workload, c.model, c.based_on or c.target, c.setting, c.tile_limit_wh, c.scene_wh, _is_measured(c)
+
+
+def _paired(
+    before: list[Candidate], after: list[Candidate], identity: Callable[[Candidate], Hashable]
+) -> tuple[list[Pair], list[Candidate], list[Candidate]]:
+    """The pairs, and what is left of each side."""
+
+    def keyed(candidates: list[Candidate]) -> Iterator[tuple[Hashable, Candidate]]:
+        seen: Counter[Hashable] = Counter()
+        for candidate in candidates:
+            seen[key := identity(candidate)] += 1
+            yield (key, seen[key]), candidate
+
+    old, new = dict(keyed(before)), dict(keyed(after))
+    pairs = [(old.pop(key), new.pop(key)) for key in list(old) if key in new]
+    return pairs, list(old.values()), list(new.values())
+
+
+def _against_predictions(
+    predicted: list[Candidate], measured: list[Candidate], backwards: bool = False
+) -> Iterator[tuple[Candidate, Change]]:
+    """A run that names no chip is shown against each prediction of that work, and is slow only if slower than all."""
+    for run in filter(_is_measured, measured):
+        alike = [c for c in predicted if not _is_measured(c) and _work(c) == _work(run)]
+        own = [c for c in alike if run.target in (c.target, c.based_on)] or alike * (run.target == "host")
+        slow = all(run.latency_ms.value > c.latency_ms.span[1] for c in own)
+        for prediction in own:
+            texts = _text(prediction.latency_ms, interval=True), _text(run.latency_ms)
+            was, now = reversed(texts) if backwards else texts
+            inside = _inside(run.latency_ms, prediction.latency_ms)
+            yield run, Change(_name(prediction), "latency_ms", was, now, slow, inside)
+
+
+def _work(c: Candidate) -> Hashable:
+    return PurePath(c.model).stem, c.precision, c.tile_wh, c.scene_wh or c.batch, c.scale
+
+
+def _differences(was: Candidate, now: Candidate, tolerance: float, map_tolerance: float) -> Iterator[Change]:
+    name = _name(was) + (f", now {now.target}" if now.target != was.target else "")
+    recalibrated = (was.target, was.based_on, was.latency_ms.grade) != (now.target, now.based_on, now.latency_ms.grade)
+    data = _data_change(was, now)
+    if data:
+        yield Change(name, "scored on", *data, True)
+    for field, requirement in _FIELDS.items():
+        a, b = getattr(was, field), getattr(now, field)
+        if (data and not requirement.resource) or (a and (a.value, a.grade)) == (b and (b.value, b.grade)):
+            continue
+        worse = a is not None and (
+            b is None
+            or (a.value - b.value > map_tolerance if requirement.at_least else b.value > a.value * (1 + tolerance))
         )
-        seen[key] += 1
-        found[*key, seen[key]] = c
-    return found
-
-
-def _differences(
-    was: Candidate, now: Candidate, tolerance: float, map_tolerance: float
-) -> Iterator[tuple[str, str, str, bool]]:
-    axes = [c.accuracy and f"{c.accuracy.dataset} ({c.accuracy.protocol})" for c in (was, now)]
-    comparable = not all(axes) or axes[0] == axes[1]
-    if not comparable:
-        yield "scored on", str(axes[0]), str(axes[1]), True
-    for name in ("latency_ms", "energy_mj", "memory_mb", *(("map50", "map50_95") if comparable else ())):
-        is_score = name.startswith("map")
-        a, b = (getattr(c.accuracy if is_score else c, name, None) for c in (was, now))
-        if (a and (a.value, a.grade)) != (b and (b.value, b.grade)):
-            worse = a is not None and (
-                b is None or (a.value - b.value > map_tolerance if is_score else b.value > a.value * (1 + tolerance))
-            )
-            yield name, _text(a), _text(b), worse
-    old, new = (c.verdict and c.verdict.outcome for c in (was, now))
+        inside = _inside(b, a) if recalibrated and a and b and a.low is not None else None
+        yield Change(name, field, _text(a, inside is not None), _text(b), worse, inside)
+    old, new = (c.verdict.outcome if c.verdict else None for c in (was, now))
     if old != new:
-        yield (
-            "verdict",
-            old or "none",
-            new or "none",
-            OUTCOMES.index(new or "pass") > OUTCOMES.index(old or "pass"),
-        )
+        worse = OUTCOMES.index(new or "pass") > OUTCOMES.index(old or "pass")
+        yield Change(name, "verdict", old or "none", new or "none", worse)
 
 
-def _text(figure: Figure | None) -> str:
-    return f"{number(figure.value, 4)} ({figure.grade})" if figure else "unknown"
+def _data_change(was: Candidate, now: Candidate) -> tuple[str, str] | None:
+    """Data is told by its content where both results have a digest, and otherwise by its name."""
+    a, b = was.accuracy, now.accuracy
+    if not (a and b):
+        return None
+    same = a.data_digest == b.data_digest if a.data_digest and b.data_digest else a.dataset == b.dataset
+    if same and a.protocol == b.protocol:
+        return None
+    old, new = (f"{x.dataset} ({', '.join(filter(None, [x.protocol, x.data_digest[:8]]))})" for x in (a, b))
+    return old, new if same else f"other data: {new}"
+
+
+def _is_measured(candidate: Candidate) -> bool:
+    return candidate.latency_ms.grade == "measured"
+
+
+def _inside(figure: Figure, predicted: Figure) -> bool:
+    return predicted.span[0] <= figure.value <= predicted.span[1]
+
+
+def _name(candidate: Candidate) -> str:
+    return f"{candidate.workload}: {describe(candidate)}"
+
+
+def _text(figure: Figure | None, interval: bool = False) -> str:
+    if not figure:
+        return "unknown"
+    return f"{ranged(figure)}, {figure.grade}" if interval else f"{number(figure.value, 4)} ({figure.grade})"

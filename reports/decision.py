@@ -7,20 +7,8 @@ from itertools import groupby
 from typing import Literal, get_args
 
 from reports.record import Accuracy, Candidate, Check, Decision, Figure, Grade, Results, Shortfall
-from reports.verdict import OUTCOMES, judge, outcome_rank
+from reports.verdict import OUTCOMES, outcome_rank
 from reports.wording import number
-
-__all__ = [
-    "OUTCOMES",
-    "choice",
-    "choice_by_target",
-    "conclude",
-    "decide",
-    "judge",
-    "mark_fronts",
-    "ranked",
-    "succeeded",
-]
 
 Tied = Callable[[Accuracy, Accuracy], bool]  # given the higher score first
 Reason = Literal["verdict", "accuracy", "evidence", "energy", "latency", "nothing"]
@@ -46,8 +34,11 @@ def ranked(candidates: Iterable[Candidate], tied: Tied = within_interval) -> lis
 
 def _verdict_rank(candidate: Candidate) -> tuple[int, float]:
     """Of those that do not pass, the nearest has the least to make up over all its limits together."""
-    unmet = candidate.verdict.unmet if candidate.verdict else []
-    return outcome_rank(candidate), round(sum(map(_distance, unmet)), 2)
+    return outcome_rank(candidate), round(distance(candidate), 2)
+
+
+def distance(candidate: Candidate) -> float:
+    return sum(map(_distance, candidate.verdict.unmet)) if candidate.verdict else 0.0
 
 
 def _distance(check: Check) -> float:
@@ -165,19 +156,6 @@ def _speed_then_score(candidate: Candidate) -> tuple[float, float]:
 
 def map50_of(candidate: Candidate) -> float:
     return candidate.accuracy.map50.value if candidate.accuracy else -1.0
-
-
-def accuracy_rank(candidate: Candidate) -> float:
-    """Scores that differ in the third decimal are no reason to be slower."""
-    return round(map50_of(candidate), 2)
-
-
-def choice(candidates: Sequence[Candidate]) -> Candidate:
-    return ranked(candidates)[0]
-
-
-def choice_by_target(candidates: Sequence[Candidate]) -> list[Candidate]:
-    return _first_of_each_chip(ranked(candidates))
 
 
 def succeeded(results: Results) -> bool:

@@ -1,4 +1,4 @@
-"""Reading results: our own file, or pytest-benchmark's JSON."""
+"""Reading results: our own file, pytest-benchmark's JSON, or the JSON of one `simulate` or `measure`."""
 
 import json
 from pathlib import Path
@@ -21,6 +21,8 @@ def load_results(path: Path) -> Results:
         content = json.loads(path.read_bytes())
         if "benchmarks" in content:
             return _from_benchmarks(path, content)
+        if "evidence" in content and "latency_ms" in content:
+            return _of_candidates(path.name, [from_measurement(content)])
         if content["format"] > FORMAT:
             raise ReportError(
                 f"{path}: has format {content['format']}, from a newer orbitbench; this one reads {FORMAT}"
@@ -29,7 +31,33 @@ def load_results(path: Path) -> Results:
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise ReportError(f"{path}: not valid JSON: {error}") from None
     except (AttributeError, KeyError, TypeError):
-        raise ReportError(f"{path}: neither an orbitbench results.json nor pytest-benchmark's JSON") from None
+        raise ReportError(f"{path}: is not the JSON of report, simulate, measure or pytest-benchmark") from None
+
+
+def from_measurement(found: dict[str, Any]) -> Candidate:
+    """From the JSON of `measure`, or of `simulate`."""
+    latency = {"value": "latency_ms", "low": "latency_low_ms", "high": "latency_high_ms", "grade": "evidence"}
+    return Candidate(
+        workload="One run",
+        model=found["model"],
+        target=found.get("target", "host"),
+        unit=found.get("unit") or found["backend"],
+        precision=found["precision"],
+        power_mode=found.get("power_mode", ""),
+        tile_limit_wh=found["size"],
+        tile_wh=found["size"],
+        scene_wh=found.get("scene"),
+        tiles=found.get("tiles") or 1,
+        batch=found["batch"],
+        latency_ms=Figure.model_validate({key: found.get(name) for key, name in latency.items()}),
+    )
+
+
+def _of_candidates(title: str, candidates: list[Candidate], **provenance: str) -> Results:
+    workloads = [Workload(name=name) for name in dict.fromkeys(candidate.workload for candidate in candidates)]
+    results = Results(title=title, workloads=workloads, candidates=candidates, provenance=provenance)
+    conclude(results)
+    return results
 
 
 def _from_format_1(content: dict[str, Any]) -> Results:
@@ -62,15 +90,5 @@ def _from_benchmarks(path: Path, content: dict[str, Any]) -> Results:
         candidates.append(
             candidate.model_copy(update={"workload": benchmark["fullname"].partition("[")[0].removesuffix(PREDICTED)})
         )
-    machine = content.get("machine_info", {})
-    results = Results(
-        title=f"Benchmarks in {path.name}",
-        workloads=[Workload(name=name) for name in dict.fromkeys(candidate.workload for candidate in candidates)],
-        candidates=candidates,
-        provenance={
-            "Date": str(content.get("datetime")),
-            "Machine": str(machine.get("cpu", {}).get("brand_raw")),
-        },
-    )
-    conclude(results)
-    return results
+    machine = str(content.get("machine_info", {}).get("cpu", {}).get("brand_raw"))
+    return _of_candidates(f"Benchmarks in {path.name}", candidates, Date=str(content.get("datetime")), Machine=machine)

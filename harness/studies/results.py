@@ -2,62 +2,116 @@
 
 import datetime
 import platform
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from harness.cache import code_digest, digest
+from harness.cache import code_digest
 from harness.grading import chip_sheet
 from harness.inputs import InputError
-from harness.jobs import run_jobs
-from harness.studies import findings
-from harness.studies.grid import plan_grid
-from harness.studies.jobs import SampleJob, Scored
+from harness.jobs import Runner
+from harness.studies import details, findings
+from harness.studies.remedies import remedies_for
+from harness.studies.settling import next_steps
 from harness.studies.spec import Study
-from reports.decision import choice_by_target, conclude
-from reports.record import ChipSheet, Failure, Results
+from harness.studies.subjects import topic_of
+from harness.studies.trial import Trial
+from reports.decision import decide, mark_fronts
+from reports.record import ChipSheet, Failure, Input, Results, Workload
 
-_MOST_SHEETS, _MOST_PICTURES = 8, 6
+_MOST_SHEETS = 8
+_MOST_DETAILED = 500  # candidates of a workload that keep their stages
 
 
 def run_study(study: Study, overrides: dict[str, object], folder: Path, scheduler: str | None) -> Results:
-    # Planning times `host` if it must, here and before any job starts, so that no job shares its cores.
-    grids = [plan_grid(spec, folder) for spec in study.each_workload(overrides)]
-    extras = [SampleJob(digest(code_digest(), "sample"))] * study.sample
-    done, failures = run_jobs([*(job for grid in grids for job in grid.jobs()), *extras], scheduler)
-    workloads = [grid.workload(done) for grid in grids]
-    found = [list(grid.candidates(workload, done)) for grid, workload in zip(grids, workloads, strict=True)]
-    candidates = [candidate for pairs in found for candidate, _ in pairs]
-    skipped = list(dict.fromkeys(line for grid in grids for line in grid.skipped))
+    # This times `host` if it must, here and before any job starts, so that no job shares its cores.
+    trials = [Trial(spec, topic_of(spec, folder), folder) for spec in study.each_workload(overrides)]
+    runner = Runner(scheduler)
+    candidates = [entry.candidate for trial in trials for entry in trial.run(runner).entries]
+    skipped = list(dict.fromkeys(line for trial in trials for line in trial.skipped))
+    failures = [Failure(job=title, message=cause) for title, cause in sorted(runner.failures.values())]
     if not candidates:
-        raise InputError([*failures.values(), *skipped][0])
-    job_of = {id(candidate): job for pairs in found for candidate, job in pairs}
-    chips = {job.chip.name: job.chip for job in job_of.values()}
-    sheets: dict[str, ChipSheet] = {}
-    for best in (best for pairs in found for best in choice_by_target([candidate for candidate, _ in pairs])):
-        if best.target not in sheets and len(sheets) < _MOST_SHEETS:
-            sheets[best.target] = chip_sheet(job_of[id(best)].best((best.unit, best.precision, best.power_mode)), best)
-    scored = [
-        *(s for grid in grids for s in grid.scored(done)),
-        *(Scored.model_validate_json(done[job.key]) for job in extras if job.key in done),
-    ]
-    results = Results(
+        raise InputError([*(failure.message for failure in failures), *skipped][0])
+    for index, candidate in enumerate(candidates):
+        candidate.id = index
+    mark_fronts(candidates)
+    chips = {entry.candidate.target: entry.job.hardware.chip for trial in trials for entry in trial.entries}
+    return Results(
         title=study.title,
-        workloads=workloads,
+        study=study.text,
+        overrides={key: _as_typed(value) for key, value in overrides.items()},
+        inputs=list({(found.kind, found.name): found for trial in trials for found in _inputs(trial)}.values()),
+        workloads=[workload_of(trial, runner) for trial in trials],
         candidates=candidates,
         skipped=skipped,
-        failures=[Failure(job=title, message=message) for title, message in failures.items()],
-        chips=list(sheets.values()),
+        failures=failures,
+        chip_titles={name: chip.title for name, chip in chips.items()},
+        chips=_sheets(trials),
         claim=findings.claim_on(chips.values()) if study.claim else None,
-        ablations=[findings.ablation_sheet(grid.topic.ablation) for grid in grids if grid.topic.ablation],
+        ablations=[
+            findings.ablation_sheet(ablation)
+            for ablation in {t.spec.variants: t.topic.ablation for t in trials}.values()
+            if ablation
+        ],
         validation=findings.shipped_errors(list(chips.values())),
-        pictures=[found.picture for found in scored if found.picture][:_MOST_PICTURES],
+        pictures=details.pictures(trials, study.sample),
         provenance={
             "Date": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M UTC"),
             "orbitbench": f"{metadata.version('orbitbench')}, source digest {code_digest()[:12]}",
             "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
-            "Libraries": ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "onnx", "hotcoco")),
-        }
-        | {f"SHA-256 of {name}": text for grid in grids for name, text in grid.model_digests.items()},
+            "Libraries": ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "onnx", "scipy")),
+        },
     )
-    conclude(results)
-    return results
+
+
+def workload_of(trial: Trial, runner: Runner) -> Workload:
+    spec, scene = trial.spec, trial.scene
+    notes = scene.notes() + [note for scored in trial.scores.values() for note in scored.notes]
+    workload = Workload(
+        name=spec.name,
+        notes=list(dict.fromkeys(notes)),
+        budget=spec.budget,
+        mission=spec.mission,
+        orbit=trial.flight.orbit() if trial.flight else None,
+        scene_wh=scene.size_wh,
+        confidence=spec.confidence,
+        data_gsd_m=trial.topic.gsd_m,
+        accuracy_unknown=scene.accuracy_unknown,
+        decision=decide([entry.candidate for entry in trial.entries], trial.tied),
+        paper=trial.topic.paper,
+        baseline=trial.topic.baseline,
+    )
+    if decision := workload.decision:
+        workload.resolutions = details.resolutions(trial, runner)
+        workload.object_sizes = details.object_sizes(trial)
+        workload.reload = details.reload(trial, runner)
+        decision.next_steps = next_steps(trial)
+        decision.remedies = [] if trial.passes else remedies_for(trial, runner)
+        named = {*decision.by_chip, decision.runner_up}
+        for entry in trial.entries if len(trial.entries) > _MOST_DETAILED else ():
+            entry.candidate.stages = entry.candidate.stages * (entry.candidate.id in named)
+    return workload
+
+
+def _sheets(trials: Sequence[Trial]) -> list[ChipSheet]:
+    best = {entry.candidate.target: entry for trial in reversed(trials) for entry in trial.nearest(None)}
+    names = dict.fromkeys(entry.candidate.target for trial in trials for entry in trial.nearest(None))
+    entries = [best[name] for name in names][:_MOST_SHEETS]
+    return [chip_sheet(entry.job.best(entry.setting), entry.candidate) for entry in entries]
+
+
+def _inputs(trial: Trial) -> Iterator[Input]:
+    topic = trial.topic
+    for subject in filter(None, [*topic.subjects, topic.screen]):
+        if subject.load().card.has_weights or Path(subject.model).is_file():
+            yield Input(kind="model", name=subject.label, digest=subject.content)
+    if topic.imagery:
+        yield Input(kind="data", name=topic.imagery.scored.name, digest=topic.imagery.digest)
+    for hardware in trial.hardware:
+        yield Input(kind="chip", name=hardware.chip.name, digest=hardware.digest)
+
+
+def _as_typed(value: object) -> str:
+    if isinstance(value, tuple):
+        return "x".join(map(str, value))
+    return ", ".join(Path(name).name for name in value) if isinstance(value, list) else Path(str(value)).name

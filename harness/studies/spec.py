@@ -1,22 +1,15 @@
 """The study file."""
 
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-)
+import tomli_w
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
 from harness.inputs import InputError, Size, size_of
-from reports.record import Budget
-from reports.record.budget import Limit
-from targets.chips.store import BUILT_IN
-from workloads.files import explained, read_toml
+from reports.record import Budget, Mission
+from reports.record.budget import Amount, Count, Number, Pixels, Resolution, Share
+from workloads.files import explained, read_text, read_toml
 from workloads.models.card import Fit
 from workloads.scoring.scores import Protocol
 
@@ -29,42 +22,41 @@ Sized = Annotated[Size, BeforeValidator(size_of)]
 Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
-class _Table(BaseModel):
+class WorkloadSpec(BaseModel):
+    """An empty list leaves the choice to the search."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
-
-class Mission(_Table):
-    altitude_km: Limit
-    gsd_m: Limit
-    swath_km: Limit
-    duty: Annotated[float, Field(gt=0, le=1)] = 1.0  # the share of each orbit spent imaging
-    bits_per_pixel: Limit = 24
-
-
-class WorkloadSpec(_Table):
     name: str = ""
     models: Several[str] = []
     variants: str = ""  # an ablation, whose variants and scores take the place of models and data
-    classes: PositiveInt | None = None
+    classes: Count | None = None
     data: str = ""
+    data_gsd_m: Resolution | None = None
     protocol: Annotated[Protocol, Lower] = "coco"
+    confidence: Annotated[Share, Field(ge=0.001)] = 0.25
     rename: dict[str, str] = {}
-    bands: Several[PositiveInt] = []
-    pictures: bool = True
+    bands: Several[Count] = []
+    pictures: bool = False
     scene: Sized | None = None
     tiles: Several[Sized] = []
-    overlap: NonNegativeInt | None = None
+    scales: Several[Annotated[Number, Field(ge=0.01, le=16)]] = []
+    overlap: Pixels | None = None
     fit: Annotated[Fit, Lower] | None = None
-    objects: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    objects: Amount | None = None
     compressed: bool = False
-    targets: Several[str] = list(BUILT_IN)
+    targets: Several[str] = []
     units: Several[str] = []
     precisions: Several[str] = []
     power_modes: Several[str] = []
-    batches: Several[PositiveInt] = [1, 2, 4]
-    instances: Several[PositiveInt] = [1, 2]
+    batches: Several[Count] = [1, 2, 4]
+    instances: Several[Count] = [1, 2]
     budget: Budget = Budget()
     mission: Mission | None = None
+
+    @property
+    def judged(self) -> bool:
+        return bool(self.budget.limits or self.mission)
 
 
 class Study(WorkloadSpec):
@@ -74,23 +66,34 @@ class Study(WorkloadSpec):
     title: str = "Accuracy against latency"
     claim: bool = False  # add the tiled paper's gain
     sample: bool = False  # add a picture of the `sample` model at work
+    designs: bool = False  # add the detectors that `design` found for the shipped data sets
     workloads: list[WorkloadSpec] = []
+    _text: str = PrivateAttr("")
+
+    @property
+    def text(self) -> str:
+        return self._text or tomli_w.dumps(self.model_dump(mode="json", exclude_defaults=True))
 
     def each_workload(self, overrides: dict[str, object]) -> list[WorkloadSpec]:
-        shared = {key: getattr(self, key) for key in self.model_fields_set & WorkloadSpec.model_fields.keys()}
+        shared = {key: value for key, value in _given(self).items() if key in WorkloadSpec.model_fields}
         specs = []
         for number, own in enumerate(self.workloads or [WorkloadSpec()], 1):
             name = {"name": f"Workload {number}" if self.workloads else "Scene"}
-            given = {key: getattr(own, key) for key in own.model_fields_set}
-            limits = self.budget.model_dump(exclude_none=True) | own.budget.model_dump(exclude_none=True)
-            specs.append(own.model_copy(update=name | shared | given | {"budget": Budget(**limits)} | overrides))
+            budget = {"budget": self.budget.model_copy(update=_given(own.budget))}
+            specs.append(own.model_copy(update=name | shared | _given(own) | budget | overrides))
         if len({spec.name for spec in specs}) < len(specs):
             raise InputError("workloads: two have the same name")
         return specs
+
+
+def _given(table: BaseModel) -> dict[str, Any]:
+    return {key: getattr(table, key) for key in table.model_fields_set}
 
 
 def read_study(path: Path) -> Study:
     if not path.is_file():
         raise InputError(f"{path}: no such study file")
     with explained(Study, path):
-        return Study.model_validate(read_toml(path))
+        study = Study.model_validate(read_toml(path))
+    study._text = read_text(path)
+    return study

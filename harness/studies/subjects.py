@@ -1,44 +1,68 @@
-"""What a workload is about: its models, its scene, and where their scores come from."""
+"""What a workload is about: its models, its imagery, and where their scores come from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from harness.inputs import InputError, Size
-from harness.loading import model_of
+from harness.loading import Loaded, model_of
 from harness.prediction import USUAL_OBJECTS
 from harness.studies.spec import WorkloadSpec
 from reports.record import Accuracy, Figure
 from workloads.imagery.enhance import Enhancement
-from workloads.models.card import Fit
+from workloads.models.card import Conventions, Fit
 from workloads.papers import published
 from workloads.papers.ablation import Ablation, Estimate, read_ablation
 
 if TYPE_CHECKING:
-    from workloads.data.dataset import Dataset
+    from harness.studies.imagery import Imagery
 
 
 @dataclass(frozen=True)
 class Subject:
+    """A model as a study uses it. It is small, so that it can be sent to a worker."""
+
     label: str
     model: str
-    classes: int | None = None
+    classes: int | None
+    content: str  # the model's digest when the study began
+    conventions: Conventions | None = None
     enhancement: Enhancement | None = None
     scale: float = 1.0
     scores: dict[str, Accuracy] = field(default_factory=dict)  # known beforehand, by precision; "" for any
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.content, self.conventions
+
+    def load(self) -> Loaded:
+        return _loaded(self.model, self.classes, self.content, self.conventions)
+
+
+@lru_cache(maxsize=32)
+def _loaded(name: str, classes: int | None, content: str, conventions: Conventions | None) -> Loaded:
+    """A cached result must be of the bytes that its key names."""
+    model = model_of(name, classes)
+    if model.digest != content:
+        raise InputError(f"{name}: changed while the study ran; run it again")
+    return model.under(conventions) if conventions else model
 
 
 @dataclass(frozen=True)
 class Topic:
     subjects: list[Subject]
     scene_wh: Size
-    objects: float
+    objects: float  # in a scene of that size
     tile_wh: Size | None = None  # at which the known scores were obtained
     fit: Fit | None = None
-    dataset: "Dataset | None" = None
+    gsd_m: float | None = None  # of the imagery that the scores are from
+    imagery: "Imagery | None" = None
     ablation: Ablation | None = None
+    paper: Literal["tiled-targets", "space-objects", ""] = ""
     baseline: str = ""
     notes: tuple[str, ...] = ()
+    screen: Subject | None = None
 
 
 def beside(name: str, folder: Path) -> Path:
@@ -51,35 +75,47 @@ def located(name: str, folder: Path) -> str:
     return str(path.absolute()) if path.is_file() else str(path) if path.suffix else name
 
 
+def subject_of(label: str, model: str, classes: int | None = None) -> Subject:
+    classes = None if classes is None or model_of(model).card.has_weights else classes
+    return Subject(label, model, classes, model_of(model, classes).digest)
+
+
 def topic_of(spec: WorkloadSpec, folder: Path) -> Topic:
     if bool(spec.models) == bool(spec.variants):
         raise InputError(f"{spec.name}: give either `models` or `variants`")
-    if spec.variants:
-        if spec.data or spec.tiles or spec.fit or spec.overlap is not None:
-            raise InputError(
-                f"{spec.name}: `variants` bring their own scores, so data, tiles, overlap and fit cannot be set"
-            )
-        return _published() if spec.variants == "published" else _retrained(read_ablation(spec.variants, folder))
+    if spec.models:
+        topic = _given(spec, folder)
+    elif spec.data or spec.tiles or spec.scales or spec.fit or spec.overlap is not None:
+        raise InputError(
+            f"{spec.name}: `variants` bring their own scores, so data, tiles, scales, overlap and fit cannot be set"
+        )
+    else:
+        topic = _published() if spec.variants == "published" else _retrained(read_ablation(spec.variants, folder))
+        topic = replace(topic, gsd_m=spec.data_gsd_m)
+    screen = spec.mission.screen if spec.mission else ""
+    return replace(topic, screen=subject_of(Path(screen).name, located(screen, folder))) if screen else topic
+
+
+def _given(spec: WorkloadSpec, folder: Path) -> Topic:
     paths = {name: located(name, folder) for name in spec.models}
     tails = [Path(name).name for name in paths]
     subjects = [
-        Subject(
-            tail if tails.count(tail) == 1 else name,
-            path,
-            None if model_of(path).card.has_weights else spec.classes,
-        )
+        subject_of(tail if tails.count(tail) == 1 else name, path, spec.classes)
         for tail, (name, path) in zip(tails, paths.items(), strict=True)
     ]
     if not spec.data:
         return Topic(subjects, published.SCENE_WH, USUAL_OBJECTS)
-    from workloads.data.load import load_dataset
+    from harness.studies.imagery import read_imagery  # it loads the scorers and OpenCV
 
-    dataset = load_dataset(beside(spec.data, folder))
-    note = (
-        f"Scored on the {len(dataset.samples)} whole scenes of {dataset.name} by the "
-        f"{spec.protocol} rule, at each precision."
+    imagery = read_imagery(beside(spec.data, folder), spec)
+    subjects = [replace(subject, conventions=imagery.conventions_for(subject.load(), spec)) for subject in subjects]
+    data = imagery.scored
+    notes = (
+        f"Scored on {data.name} ({len(data.samples)} whole scenes) by the {spec.protocol} rule, "
+        "in each chip's own arithmetic.",
+        *(subject.conventions.note for subject in subjects if subject.conventions and subject.conventions.note),
     )
-    return Topic(subjects, dataset.usual_wh, dataset.objects_per_scene, dataset=dataset, notes=(note,))
+    return Topic(subjects, data.usual_wh, data.objects_per_scene, gsd_m=imagery.gsd_m, imagery=imagery, notes=notes)
 
 
 def measured(estimate: Estimate) -> Figure:
@@ -105,9 +141,8 @@ def _retrained(ablation: Ablation) -> Topic:
             enhancement = Enhancement(
                 **ablation.recipe["enhancement"] | {"bilateral": variant.bilateral, "clahe": variant.clahe}
             )
-            subjects.append(
-                Subject(variant.name, variant.model, ablation.class_count, enhancement, variant.scale, scores)
-            )
+            subject = subject_of(variant.name, variant.model, ablation.class_count)
+            subjects.append(replace(subject, enhancement=enhancement, scale=variant.scale, scores=scores))
     return Topic(
         subjects,
         ablation.scene_wh,
@@ -115,6 +150,7 @@ def _retrained(ablation: Ablation) -> Topic:
         ablation.input_wh,
         ablation.recipe["fit"],
         ablation=ablation,
+        paper=ablation.paper,
         baseline="baseline" if ablation.paper == "space-objects" else "",
         notes=(
             f"Trained from scratch by the {ablation.profile} profile, and scored on "
@@ -129,10 +165,13 @@ def _published() -> Topic:
     for name, (model, bilateral, clahe, _) in published.SPACE_VARIANTS.items():
         at50, over_all = (Figure(value=value, grade="published") for value in published.SPARK_SCORES[name])
         accuracy = Accuracy(dataset="SPARK 2022", protocol="the paper's", map50=at50, map50_95=over_all)
-        subjects.append(Subject(name, model, None, Enhancement(bilateral, clahe), scores={"": accuracy}))
+        enhancement = Enhancement(bilateral, clahe)
+        subjects.append(replace(subject_of(name, model), enhancement=enhancement, scores={"": accuracy}))
     note = (
         f"Scores are from Table 3 of {published.SPACE_TITLE}, which names no deployed "
         f"precision, so they do not show what FP16 "
         "or INT8 would lose. It gives no input size or enhancement settings either; these are ours."
     )
-    return Topic(subjects, (1024, 1024), 1, (640, 640), "resize", baseline="baseline", notes=(note,))
+    return Topic(
+        subjects, (1024, 1024), 1, (640, 640), "resize", paper="space-objects", baseline="baseline", notes=(note,)
+    )

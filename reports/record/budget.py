@@ -15,6 +15,7 @@ def _number(value: object) -> object:
 
 Number = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=1, le=1_000_000)]
+Pixels = Annotated[int, BeforeValidator(_number), Field(ge=0, le=1_000_000)]
 Limit = Annotated[Number, Field(ge=1e-6, le=1e100)]
 Amount = Annotated[Number, Field(ge=0, le=1e9)]
 Share = Annotated[Number, Field(ge=0, le=1)]
@@ -78,20 +79,20 @@ class Mission(Record):
     line_pixels: Count | None = None  # a push-broom camera, whose scenes overlap along the track
     swath_km: Annotated[Number, Field(ge=0.001, le=20_000)] | None = None
     bits_per_pixel: Annotated[Number, Field(ge=0.01, le=100_000)] = 24  # over all bands, as stored and sent
-    mtf: Annotated[Number, Field(gt=0, le=1)] | None = None  # at the Nyquist frequency
-    snr: Limit | None = None
-    bit_depth: Annotated[Count, Field(le=16)] | None = None  # of each band
-    band: Count | Literal["pan"] | None = None
+    mtf: Annotated[Number, Field(ge=0.001, le=1)] | None = None  # at the Nyquist frequency
+    snr: Annotated[Number, Field(ge=0.1, le=1e6)] | None = None
+    bit_depth: Annotated[Count, Field(le=32)] | None = None  # of each band
+    single_band: bool = False
 
     objects_per_km2: Amount | None = None
     false_alarms_per_km2: Amount | None = None  # assumed for the downlink, where none were scored
-    cutout_px: Annotated[int, BeforeValidator(_number), Field(ge=0, le=10_000)] = 64  # sent with each detection
+    cutout_px: Pixels = 64  # sent with each detection
     screen: str = ""  # a classifier that runs first
     cloud_share: Share = 0
 
     radiator_c: Annotated[Number, Field(ge=-50, le=200)] = 20
     upsets_per_bit_day: Annotated[Number, Field(ge=1e-20, le=1)] | None = None
-    spoiled_share: Annotated[Number, Field(gt=0, le=0.5)] = 0.01  # of scenes, that upsets may spoil
+    upset_risk: Annotated[Number, Field(ge=1e-9, le=0.99)] = 0.01  # the chance of a harmful one between reloads
 
     @model_validator(mode="after")
     def _one_width(self) -> Self:

@@ -69,7 +69,7 @@ class Ledger(Record):
     left_on_w: Figure | None = None  # average power, idling between passes
     switched_off_w: Figure | None = None
     greatest_duty: float | None = None  # that passes the orbit's limits; 0 if none does, None if unknown
-    detections_per_day: float
+    detections_per_day: float = 0
     peak_radiator_m2: float | None = None  # to shed the peak power, with no help from thermal mass
     upsets_per_day: float | None = None  # in the weights
 

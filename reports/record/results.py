@@ -45,7 +45,7 @@ class Results(Record):
     chips: list[ChipSheet] = []
     claim: Claim | None = None
     ablations: list[AblationSheet] = []
-    design: DesignSheet | None = None
+    designs: list[DesignSheet] = []
     validation: list[HeldOutError] = []
     pictures: list[Picture] = []
     provenance: dict[str, str] = {}

@@ -36,12 +36,12 @@ class Resolution(Record):
 
 
 class ObjectSize(Record):
-    """Of one class: the 5th percentile, median and 95th percentile of the boxes' longer sides."""
+    """Of one class: the median of its boxes' longer sides."""
 
     name: str
     objects: int
-    metres: tuple[float, float, float]
-    pixels: tuple[float, float, float]  # through the mission's camera
+    metres: float | None
+    pixels: float  # through the mission's camera
 
 
 class Reload(Record):
@@ -112,6 +112,7 @@ class Workload(Record):
     object_sizes: list[ObjectSize] = []
     reload: Reload | None = None
     decision: Decision | None = None  # None only where every job of the workload failed
+    paper: Literal["tiled-targets", "space-objects", ""] = ""  # whose variants these are
     baseline: str = ""  # the model that the others' gains are counted from
 
     @property

@@ -99,7 +99,7 @@ def _camera(workload: Workload) -> Iterator[Block]:
             lines=[Line(curve) for curve in curves.values()],
         )
     if workload.object_sizes:
-        yield Text("The longer side of the labelled objects: the median, with the range that holds nine in ten.")
+        yield Text("The median of the labelled objects' longer sides.")
         rows = [
             [size.name, Cell(f"{size.objects:,}", size.objects), *map(_side_cell, (size.metres, size.pixels))]
             for size in workload.object_sizes
@@ -107,6 +107,5 @@ def _camera(workload: Workload) -> Iterator[Block]:
         yield Table(["Class", "Objects", "Metres", "Pixels through this camera"], rows, style="one-line")
 
 
-def _side_cell(sides: tuple[float, float, float]) -> Cell:
-    low, median, high = sides
-    return Cell(number(median, 2), median, note=f"{number(low, 2)} to {number(high, 2)}")
+def _side_cell(side: float | None) -> Cell:
+    return Cell("unknown" if side is None else number(side, 2), side)

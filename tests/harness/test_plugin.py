@@ -55,14 +55,25 @@ def test_measured_figures_unknown_figures_and_own_chips(pytester):
         def test_measured(orbit_measure):
             orbit_measure("yolov5n", size=64, seconds=0).assert_within(latency_ms=1e6)
 
-        @pytest.mark.parametrize("orbit_target", ["sa8155p"])
-        def test_unknown(orbit_predict):
-            with pytest.raises(AssertionError, match="power_w is not known"):
-                orbit_predict("yolo11n").assert_within(power_w=1000)
+        @pytest.mark.parametrize("orbit_target", ["orin-nx"])
+        def test_unknown_figures_and_a_study(orbit_predict):
+            result = orbit_predict("yolo11n", precision="int8", unit="gpu", size=640)
+            with pytest.raises(AssertionError, match="unknown: .*recall"):
+                result.assert_within(recall=0)
+            result.assert_within("study.toml", workload="slow")
+            with pytest.raises(AssertionError, match="fail: .*keep up"):
+                result.assert_within("study.toml", workload="fast")
+            with pytest.raises(AssertionError, match="fail: .*average power"):
+                result.assert_within("study.toml", workload="slow", average_power_w=0.1)
 
         def test_plain(benchmark):
             benchmark.pedantic(int)
     """)
-    pytester.runpytest_subprocess("--benchmark-json", "b.json").assert_outcomes(passed=3)
+    workloads = (
+        f'[[workloads]]\nname = "{name}"\nmission = {{ altitude_km = 500, gsd_m = {gsd_m}, line_pixels = 2048 }}\n'
+        for name, gsd_m in (("slow", 30), ("fast", 0.01))
+    )
+    pytester.makefile(".toml", study="".join(workloads))
+    pytester.runpytest_subprocess("--benchmark-only", "--benchmark-json", "b.json").assert_outcomes(passed=3)
     candidates = orbitbench("report", "b.json")["candidates"]
     assert [row["latency_ms"]["grade"] == "measured" for row in candidates] == [True, False, True]

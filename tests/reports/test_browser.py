@@ -6,9 +6,9 @@ import shutil
 import subprocess
 
 import pytest
+from harness.studies.jobs import PredictJob
 
 import harness
-from harness.studies.jobs import PredictJob
 
 pytestmark = pytest.mark.slow
 STUDY = """

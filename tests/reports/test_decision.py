@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reports.compare import compare
-from reports.decision import choice, judge, mark_fronts
+from reports.decision import decide, mark_fronts, within_interval
 from reports.record import Accuracy, Budget, Candidate, Figure, Results
-from workloads.orbit import pace
+from reports.verdict import judge
 
 
 def candidate(ms=100.0, map50=None, dataset="ships", **fields):
@@ -56,11 +56,45 @@ def test_the_front_is_what_nothing_on_the_same_data_dominates(points):
         assert (found.on_front, found.on_chip_front) == (not better, all(p[3] != target for p in better))
 
 
-def test_the_choice_is_the_most_accurate_that_passes():
-    candidates = [candidate(10, 0.5), candidate(50, 0.7), candidate(40, 0.701), candidate(95, 0.9)]
-    for each in candidates:
-        each.verdict = judge(each, Budget(latency_ms=100))
-    assert choice(candidates) is candidates[2]
+def decided(candidates, tied=within_interval, **limits):
+    for index, each in enumerate(candidates):
+        each.id, each.verdict = index, judge(each, Budget(**limits))
+    return decide(candidates, tied)
+
+
+def using(mj, high=None):
+    return {"energy_mj": Figure(value=mj, low=mj, high=high or mj, grade="calibrated")}
+
+
+GUESS = {"latency_ms": Figure(value=5, low=2, high=12, grade="datasheet")}
+
+
+@pytest.mark.parametrize(
+    ("winner", "loser", "lost_on"),
+    [
+        (candidate(50, 0.5), candidate(95, 0.9), "verdict"),
+        (candidate(50, 0.7), candidate(10, 0.5), "accuracy"),
+        (candidate(50, 0.1), candidate(10), "accuracy"),
+        (candidate(50, 0.7, **using(9)), candidate(5, 0.72, **GUESS, **using(1)), "evidence"),
+        (candidate(50, 0.7, **using(0.654)), candidate(10, 0.72, **using(0.656)), "energy"),
+        (candidate(50, 0.7, **using(2)), candidate(10, 0.7, **using(1, 3)), "energy"),
+        (candidate(40, 0.7), candidate(50, 0.701), "latency"),
+        (candidate(200), candidate(400), "verdict"),
+    ],
+)
+def test_the_choice_and_why_the_runner_up_lost(winner, loser, lost_on):
+    decision = decided([loser, winner], latency_ms=100)
+    assert (decision.choice, decision.runner_up, decision.lost_on) == (1, 0, lost_on)
+
+
+def test_a_paired_test_can_part_scores_whose_intervals_overlap():
+    pair = [candidate(10, 0.7), candidate(50, 0.72)]
+    assert (decided(pair).choice, decided(pair, lambda *_: False).choice) == (0, 1)
+
+
+def test_every_limit_that_the_nearest_misses_is_listed():
+    decision = decided([candidate(200, **using(20)), candidate(50, **using(900))], latency_ms=100, energy_mj=10)
+    assert {(s.limit, s.passing, s.best) for s in decision.shortfalls} == {("latency_ms", 1, 1), ("energy_mj", 0, 0)}
 
 
 @pytest.mark.parametrize(
@@ -80,10 +114,19 @@ def test_regressions(new, regression):
     assert changes[0].regression == regression
 
 
-def test_the_pace_of_sentinel_2s_orbit():
-    """At 786 km its period is published as 100.6 minutes."""
-    found = pace(786, 10, 290, 0.25, 24, (1000, 1000), 5)
-    assert found.period_s / 60 == pytest.approx(100.6, rel=0.003)
-    assert found.scene_interval_ms == pytest.approx(1e3 * 10 * 10 / (290 * 40_030 / found.period_s), rel=1e-3)
-    assert found.pixel_bytes_per_orbit == pytest.approx(0.25 * 40_030 * 290 * 1e4 * 3, rel=1e-3)
-    assert found.detection_bytes_per_orbit == pytest.approx(found.scenes_per_orbit * 100)
+def results(*candidates):
+    return Results(title="", workloads=[], candidates=candidates)
+
+
+@pytest.mark.parametrize(("ms", "inside", "regression"), [(110, True, False), (70, False, False), (130, False, True)])
+def test_a_measurement_is_held_against_its_prediction(ms, inside, regression):
+    predictions = results(candidate(model="m.onnx", precision="int8"), candidate(model="m.onnx", precision="fp16"))
+    run = candidate(target="host", precision="int8", latency_ms=Figure(value=ms, grade="measured"))
+    for pair in ((predictions, results(run)), (results(run), predictions)):
+        (change,) = compare(*pair)
+        assert (change.inside_interval, change.regression) == (inside, regression)
+
+
+def test_a_calibrated_chip_is_compared_with_the_one_that_it_came_from():
+    (change,) = compare(results(candidate(100)), results(candidate(90, target="my-board", based_on="t")))
+    assert (change.quantity, change.inside_interval, change.regression) == ("latency_ms", True, False)

@@ -1,0 +1,146 @@
+"""The fewest changes that make a workload pass. Each is shown only after the changed study has run and passed."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from harness.jobs import Runner
+from harness.studies.changes import Change, ladders, looser_budget
+from harness.studies.hardware import Setting
+from harness.studies.spec import WorkloadSpec
+from harness.studies.subjects import subject_of
+from harness.studies.trial import Entry, Trial
+from reports.decision import distance
+from reports.record import REQUIREMENTS, Edit, Remedy
+from reports.wording import describe
+
+_MOST_CHANGES, _MOST_REMEDIES, _FOLLOWED = 4, 4, 3
+_PHRASES = {
+    "power_modes": "use power mode {0.power_mode}",
+    "precisions": "run in {0.precision}",
+    "units": "use the {0.unit}",
+    "targets": "use {0.target}",
+    "models": "train the lighter {0.model}",
+    "tiles": "use tiles of {1}",
+    "scales": "resize each scene by {1}",
+    "between_passes": "switch off between passes",
+    "cutout_px": "send cut-outs of {1} px",
+    "duty": "image for {1:.3g} of each orbit",
+    "line_pixels": "process {1:,} pixels of each line",
+    "swath_km": "process a swath of {1:g} km",
+    "gsd_m": "fly a camera of {1:g} m a pixel",
+}
+
+
+@dataclass(frozen=True)
+class _Search:
+    first: Trial
+    runner: Runner
+
+    def tried(self, changes: tuple[Change, ...], near: Sequence[Entry]) -> Trial | None:
+        """None where the changed study cannot run, as with a tile that the model does not take."""
+
+        def promising(target: str, setting: Setting) -> bool:
+            """To stay quick, only the nearest candidates' units are tried, unless the change is what adds others."""
+            alike = [entry.setting[:2] for entry in near if entry.job.hardware.given == target]
+            key = changes[-1].key
+            return key == "targets" or setting[:2] in alike or (key in ("units", "precisions") and bool(alike))
+
+        content: dict[str, Any] = self.first.spec.model_dump(exclude_defaults=True)
+        for table, key, value in changes:
+            (content.setdefault(table, {}) if table else content)[key] = value
+        try:
+            spec, topic = WorkloadSpec.model_validate(content), self.first.topic
+            added = [subject_of(name, name, spec.classes) for name in spec.models[len(self.first.spec.models) :]]
+            trial = Trial(spec, replace(topic, subjects=[*topic.subjects, *added]), self.first.folder, promising)
+        except ValueError:
+            return None
+        return trial if trial.run(self.runner, only_hopeful=True).entries else None
+
+    def steps(self, made: tuple[Change, ...], trial: Trial) -> list[tuple[tuple[Change, ...], Trial]]:
+        """For each key, the smallest further change that passes, or else the one that comes nearest."""
+        found = []
+        for ladder in ladders(trial, self.runner):
+            rungs = []
+            for change in (change for change in ladder if all(change.key != old.key for old in made)):
+                if after := self.tried((*made, change), trial.nearest()):
+                    rungs.append(((*made, change), after))
+                    if after.passes:
+                        break
+            found += sorted(rungs, key=lambda rung: _gap(rung[1]))[:1]
+        return found
+
+    def remedy(self, changes: tuple[Change, ...], best: Entry) -> Remedy | None:
+        """A list that was thrown open is cut back to what the passing candidate needs, and the study run again."""
+        spec = self.first.spec
+        needed = tuple(change for change in (_narrowed(each, spec, best) for each in changes) if change)
+        trial = self.tried(needed, [best]) if needed else None
+        if not (trial and trial.passes):
+            return None
+        candidate, stated = trial.order[0].candidate, spec.model_dump(mode="json")
+        edits = [
+            Edit.model_validate(
+                {"table": table, "key": key, "new": value, "line": f"{key} = {json.dumps(value, ensure_ascii=False)}"}
+                | {"old": _texts(spec.tiles) if key == "tiles" else (stated[table] if table else stated)[key] or None}
+            )
+            for table, key, value in needed
+        ]
+        phrases = [
+            f"set the limit on {REQUIREMENTS[key].label} to {value:g} {REQUIREMENTS[key].unit}".strip()
+            if table == "budget"
+            else _PHRASES[key].format(candidate, value[-1] if isinstance(value, list) else value)
+            for table, key, value in needed
+        ]
+        text = " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+        text = f"{text[0].upper()}{text[1:]}. Then {describe(candidate)} passes."
+        return Remedy(text=text, edits=edits, candidate=candidate)
+
+
+def remedies_for(first: Trial, runner: Runner) -> list[Remedy]:
+    """Single changes, then pairs that build on the nearest of those, and so on. A looser budget comes last."""
+    search, remedies = _Search(first, runner), list[Remedy | None]()
+    followed: list[tuple[tuple[Change, ...], Trial]] = [((), first)]
+    for _ in range(_MOST_CHANGES):
+        steps = {
+            frozenset(change.key for change in changes): (changes, after)
+            for made, trial in followed
+            for changes, after in search.steps(made, trial)
+            if after.passes or _gap(after) < _gap(trial) or _opens_a_way(changes)
+        }.values()
+        remedies = [search.remedy(changes, after.order[0]) for changes, after in steps if after.passes]
+        if any(remedies):
+            break
+        followed = sorted(steps, key=lambda step: (not _opens_a_way(step[0]), _gap(step[1])))[:_FOLLOWED]
+    found = [remedy for remedy in remedies if remedy][:_MOST_REMEDIES]
+    looser = looser_budget(first)
+    last = search.remedy(*looser) if looser else None
+    return found + ([last] if last else [])
+
+
+def _opens_a_way(changes: tuple[Change, ...]) -> bool:
+    """Switching off saves nothing at full duty, and a lower duty little while left on; together they may pass."""
+    return changes[-1].key == "between_passes"
+
+
+def _gap(trial: Trial) -> float:
+    return min(distance(entry.candidate) for entry in trial.entries)
+
+
+def _narrowed(change: Change, spec: WorkloadSpec, best: Entry) -> Change | None:
+    candidate = best.candidate
+    used = {
+        "power_modes": candidate.power_mode,
+        "precisions": candidate.precision,
+        "units": candidate.unit,
+        "targets": best.job.hardware.given,
+        "tiles": _texts([best.feed.priced.tile_wh or (0, 0)])[0],
+    }
+    if change.table or change.key not in used:
+        return change
+    old = _texts(spec.tiles) if change.key == "tiles" else getattr(spec, change.key)
+    return None if used[change.key] in old else change._replace(value=[*old, used[change.key]])
+
+
+def _texts(sizes: list[tuple[int, int]]) -> list[str]:
+    return [f"{width}x{height}" for width, height in sizes]

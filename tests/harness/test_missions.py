@@ -1,0 +1,185 @@
+import shlex
+import tomllib
+from pathlib import Path
+
+import onnx
+import pytest
+
+import harness
+from harness.studies.ledger import Flight
+from harness.studies.spec import Study
+from reports.record import Budget, Candidate, Figure, Mission
+from workloads.data import synthetic
+from workloads.data.write import write_dataset
+from workloads.models.store import SAMPLE_PATH
+from workloads.orbit import Track
+
+CUBESAT = Path(__file__).parents[2] / "docs/examples/cubesat.toml"
+MISSION = {"altitude_km": 500, "gsd_m": 4.7, "line_pixels": 4096, "bits_per_pixel": 10, "duty": 0.3}
+ORIN = {"models": "yolo11n", "targets": "orin-nx", "units": "gpu", "precisions": "int8", "tiles": 640, "batches": 1}
+# At 500 km: 2π√(6871³ / 398,600.44) s, in which 40,030 km of ground pass.
+PERIOD_S, LINES_PER_S = 5668.1, 40_030_174 / 5668.1 / 4.7
+INTERVAL_S = (4096 - 64) / LINES_PER_S
+
+
+def exactly(value, high=None):
+    return Figure(value=value, low=value, high=high or value, grade="calibrated")
+
+
+def computer(ms=1000, watts=8, **fields):
+    figures = {"latency_ms": ms, "energy_mj": ms * watts, "power_w": 9, "idle_w": 2, "startup_ms": 60_000}
+    return Candidate(model="m", target="t", **{name: exactly(value) for name, value in figures.items()} | fields)
+
+
+def flown(candidate, budget=None, first=None, **keys):
+    mission = Mission(**MISSION | {"false_alarms_per_km2": 0.01} | keys)
+    flight = Flight(mission, Budget(**budget or {}), (4096, 4096), 0.05 * (4096 * 4.7e-3) ** 2)
+    flight.fly(candidate, 64, first)
+    flight.send(candidate)
+    return candidate
+
+
+def run(**keys):
+    results = harness.report(Study.model_validate(keys), out=None)
+    return results, results.workloads[0]
+
+
+def applied(keys, remedy):
+    """The study, with each of the remedy's lines read as TOML."""
+    keys = keys | {table: dict(keys[table]) for table in ("mission", "budget") if table in keys}
+    for edit in remedy.edits:
+        (keys[edit.table] if edit.table else keys).update(tomllib.loads(edit.line))
+    return keys
+
+
+def test_the_period_of_sentinel_2s_orbit():
+    """At 786 km it is published as 100.6 minutes."""
+    assert Track(786, 10, 29_000, 24).period_s / 60 == pytest.approx(100.6, rel=0.003)
+
+
+def test_the_ledger_matches_a_hand_calculation():
+    budget = {"average_power_w": 3.125, "margin": 0.2}
+    found = flown(computer(weight_bytes=2_600_000), budget, upsets_per_bit_day=4e-7)
+    busy = 0.3 / INTERVAL_S  # the share of the orbit spent computing, at 1 s a scene
+    left_on_w = 8 * busy + 2 * (1 - busy)
+    detections = (0.05 + 0.01) * (4096 * 4.7e-3) * (LINES_PER_S * 4.7e-3) * 86_400 * 0.3
+    ledger = found.ledger
+    assert [
+        ledger.lines_per_s.value,
+        ledger.buffer_mb.value,
+        found.average_power_w.value,
+        ledger.switched_off_w.value,
+        found.energy_wh_per_orbit.value,
+        ledger.greatest_duty,
+        found.downlink_gb_per_day.value,
+        found.radiator_m2.value,
+        ledger.upsets_per_day,
+    ] == pytest.approx(
+        [
+            4032,
+            (4096 + LINES_PER_S) * 4096 * 10 / 8e6,
+            left_on_w,
+            8 * busy + 2 * (0.3 - busy) + 9 * 60 / PERIOD_S,
+            left_on_w * PERIOD_S / 3600,
+            (2.5 - 2) / (8 - 2) * INTERVAL_S,
+            detections * (20 + 64 * 64 * 10 / 8) / 1e9,
+            left_on_w / (0.85 * 5.6704e-8 * (293.15**4 - 200**4)),
+            8.32,
+        ],
+        rel=1e-4,
+    )
+
+
+def test_the_worst_case_pays_for_the_screen_and_the_average_for_the_clear_share():
+    plain, screened = flown(computer()), flown(computer(), first=computer(100), screen="c", cloud_share=0.6)
+    busy = 0.3 * (0.1 + 0.4) / INTERVAL_S
+    assert (screened.latency_ms.value, screened.ledger.mean_latency_ms) == pytest.approx((1100, 500))
+    assert screened.average_power_w.value == pytest.approx(8 * busy + 2 * (1 - busy), rel=1e-4)
+    assert screened.downlink_gb_per_day.value == pytest.approx(0.4 * plain.downlink_gb_per_day.value)
+
+
+def test_a_computer_that_falls_behind_piles_up_lines_and_never_rests():
+    found = flown(computer(ms=10_000), between_passes="off")
+    backlog = 0.3 * PERIOD_S * (LINES_PER_S - 4032 / 10)
+    assert found.ledger.buffer_mb.value == pytest.approx((4096 + backlog) * 4096 * 10 / 8e6, rel=1e-4)
+    assert found.average_power_w.value == pytest.approx(8)
+
+
+def test_unknown_false_alarms_may_cost_every_pixel():
+    downlink = flown(computer(), false_alarms_per_km2=None).downlink_gb_per_day
+    assert downlink.high == pytest.approx(LINES_PER_S * 4096 * 10 / 8 * 86_400 * 0.3 / 1e9, rel=1e-4)
+
+
+def test_a_study_prices_its_screen_on_the_same_chip():
+    keys = ORIN | {"power_modes": "15W"}
+    (plain,), (screened,) = (
+        run(**keys, mission=MISSION | extra)[0].candidates for extra in ({}, {"screen": "resnet18", "cloud_share": 0.9})
+    )
+    assert screened.latency_ms.value == pytest.approx(plain.latency_ms.value + screened.ledger.screen_ms.value)
+    assert plain.ledger.mean_latency_ms * 0.1 < screened.ledger.mean_latency_ms < screened.latency_ms.value
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"models": "sample", "data": True}, "data_gsd_m"),
+        ({"models": "sample", "data": True, "data_gsd_m": 10}, "coarser"),
+        ({"variants": "airbus-aircraft"}, "data_gsd_m"),
+        ({"variants": "airbus-aircraft", "data_gsd_m": 0.5}, "scored at 0.5 m"),
+    ],
+)
+def test_a_score_at_another_resolution_passes_nothing(keys, cause, scenes):
+    keys = {key: str(scenes) if value is True else value for key, value in keys.items()}
+    results, workload = run(
+        **keys, targets="rtx-4090", units="gpu", precisions="fp16", mission=MISSION, budget={"map50": 0}
+    )
+    assert (workload.decision.outcome, {c.map50 for c in results.candidates}) == ("unknown", {None})
+    assert cause in workload.decision.next_steps[0].text
+
+
+@pytest.mark.parametrize(
+    ("keys", "changed"),
+    [
+        ({"power_modes": "MAXN", "budget": {"power_w": 16}}, {"power_modes"}),
+        ({"mission": MISSION | {"duty": 0.1}, "budget": {"average_power_w": 3}}, {"between_passes"}),
+        ({"mission": MISSION | {"duty": 1}, "budget": {"average_power_w": 3}}, {"between_passes", "duty"}),
+        ({"mission": MISSION | {"gsd_m": 0.2}, "budget": {"power_w": 40}}, {"line_pixels"}),
+        ({"models": "yolo11x", "scene": 1200, "budget": {"latency_ms": 60}}, {"models"}),
+        ({"budget": {"power_w": 0.5}}, {"power_w"}),
+    ],
+)
+def test_each_remedy_passes_when_it_is_applied(keys, changed):
+    keys = ORIN | keys
+    decision = run(**keys)[1].decision
+    assert decision.outcome != "pass"
+    assert changed in [{edit.key for edit in remedy.edits} for remedy in decision.remedies]
+    assert {run(**applied(keys, remedy))[1].decision.outcome for remedy in decision.remedies} == {"pass"}
+
+
+def test_an_uncertain_verdict_gives_commands_that_a_shell_reads_rightly(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name = "-my $(model) 'one'.onnx"
+    onnx.save(onnx.load(SAMPLE_PATH), name)
+    keys = ORIN | {"models": name, "power_modes": "15W", "scene": 1200}
+    limit_ms = run(**keys)[0].candidates[0].latency_ms.value
+    decision = run(**keys, budget={"latency_ms": limit_ms})[1].decision
+    *timings, calibrating = map(shlex.split, decision.next_steps[0].commands)
+    assert decision.outcome == "too close"
+    assert {tuple(words[1:3]) for words in timings} == {("measure", f"./{name}")}
+    assert calibrating[1:3] == ["calibrate", "orin-nx"]
+
+
+def test_the_cubesat_passes_with_a_fine_camera_and_is_told_what_to_change_with_a_coarse_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    drawn = synthetic.generate("overhead", 3, (448, 448), 7)
+    write_dataset(Path("scenes"), drawn, synthetic.class_names("overhead"))
+    keys = tomllib.loads(CUBESAT.read_text(encoding="utf-8")) | {"targets": "hailo-8l", "units": "npu"}
+    del keys["mission"]["upsets_per_bit_day"]
+    assert run(**keys)[1].decision.outcome == "pass"
+    keys["mission"]["gsd_m"] = 4.7
+    results, coarse = run(**keys)
+    assert (coarse.decision.outcome, coarse.decision.shortfalls[0].limit) == ("fail", "recall")
+    assert {candidate.scale for candidate in results.candidates} == {1, 3.07, 9.4}
+    assert [point.accuracy.gsd_m for point in coarse.resolutions] == [0.5, 1, 2, 4.7]
+    assert all(size.pixels == pytest.approx(size.metres / 4.7, abs=0.1) for size in coarse.object_sizes)
+    assert run(**applied(keys, coarse.decision.remedies[0]))[1].decision.outcome == "pass"
