@@ -10,7 +10,7 @@ from targets.cost import stages
 from targets.cost.evidence import Estimate, Evidence, combined
 from targets.cost.inference import Inference
 from targets.cost.power import Activity, Load, loads_of
-from targets.cost.schedule import Span, Task, loads_ms, schedule
+from targets.cost.schedule import Span, Task, gap_ms, least_ms, loads_ms, simulated, total_ms
 from targets.cost.stages import SceneWork
 from targets.errors import TargetError
 
@@ -49,7 +49,7 @@ def alone(inference: Inference) -> Activity:
 def steady(inference: Inference, instances: int = 1) -> Activity:
     """The network alone, batch after batch."""
     tasks, lanes = _network(inference), _lanes(inference, instances)
-    each_ms = _gap_ms(tasks, lanes, _servers(inference.engine))
+    each_ms = gap_ms(tasks, lanes, _servers(inference.engine))
     return Activity(each_ms, loads_of(inference, 1), inference.dram_bytes)
 
 
@@ -62,12 +62,13 @@ def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> Sc
     instances = min(instances, batches)
     lanes = min(_lanes(inference, instances), batches)
     before, tasks, after, cpu_ms = _tasks(inference, cpu, work, batches)
-    total_ms = before.ms + _total_ms(tasks, batches, lanes, servers) + after.ms
+    scene_ms = before.ms + total_ms(tasks, batches, lanes, servers) + after.ms
 
     def timeline() -> list[Span]:
-        spans = schedule(tasks, batches, lanes, servers, max(8, _DRAWN_BATCHES // lanes)).spans
+        spans: list[Span] = []
+        simulated(tasks, min(batches, _DRAWN_BATCHES), lanes, servers, spans)
         moved = (Span(stage, lane % instances, start + before.ms, end + before.ms) for stage, lane, start, end in spans)
-        return [Span(before.stage, 0, 0.0, before.ms), *moved, Span(after.stage, 0, total_ms - after.ms, total_ms)]
+        return [Span(before.stage, 0, 0.0, before.ms), *moved, Span(after.stage, 0, scene_ms - after.ms, scene_ms)]
 
     evidence = dict(zip(_NETWORK_STAGES, (found for _, found in inference.shares()), strict=False))
     around, load = stages.stage_evidence(), loads_ms(tasks, servers)
@@ -81,22 +82,22 @@ def price_scene(inference: Inference, work: SceneWork, instances: int = 1) -> Sc
         (task.stage, batches * task.hold_ms / servers.get(busiest, 1)) for task in tasks if task.resource == busiest
     ]
     rest = [(task.stage, task.ms - task.hold_ms * (task.resource == busiest)) for task in tasks]
-    showing_ms = max(total_ms - before.ms - after.ms - batches * load[busiest], 0) / (sum(ms for _, ms in rest) or 1)
+    showing_ms = max(scene_ms - before.ms - after.ms - batches * load[busiest], 0) / (sum(ms for _, ms in rest) or 1)
     shown: dict[str, float] = defaultdict(float, {before.stage: before.ms, after.stage: after.ms})
     for stage, ms in (*held, *((stage, ms * showing_ms) for stage, ms in rest)):
         shown[stage] += ms
 
     network, on_cpu = steady(inference, instances), Load(cpu, cpu_ms / cpu.cores)
-    overlapping = Load(cpu, on_cpu.busy_ms * network.ms / total_ms * (lanes > 1 and engine.unit_name != cpu.unit_name))
+    overlapping = Load(cpu, on_cpu.busy_ms * network.ms / scene_ms * (lanes > 1 and engine.unit_name != cpu.unit_name))
     pixels = (work.scene_pixels + work.resized_pixels) * work.channels
     return SceneCost(
-        combined(total_ms, [(ms, evidence.get(stage, around)) for stage, ms in shown.items()]),
-        _total_ms(_network(inference), batches, lanes, servers),
+        combined(scene_ms, [(ms, evidence.get(stage, around)) for stage, ms in shown.items()]),
+        least_ms(_network(inference), batches, lanes, servers),
         (pixels + lanes * plan.image_elements * engine.element_bytes) / 1e6,
         instances,
         listed,
         max(shown, key=shown.__getitem__),
-        Activity(total_ms, (*loads_of(inference, batches), on_cpu), batches * inference.dram_bytes),
+        Activity(scene_ms, (*loads_of(inference, batches), on_cpu), batches * inference.dram_bytes),
         (
             network._replace(loads=(*network.loads, overlapping)),
             *[Activity(1, (Load(cpu, 1),))] * bool(work.bilateral_taps or work.clahe),
@@ -116,19 +117,6 @@ def _lanes(inference: Inference, instances: int) -> int:
         return instances
     # Enough to fill the pipeline, and one more with the CPU at each end of it.
     return instances * min(math.ceil(inference.main_ms / inference.period_ms) + 2, _MOST_IN_FLIGHT)
-
-
-def _gap_ms(tasks: list[Task], lanes: int, servers: dict[str, int]) -> float:
-    """The least time between two results."""
-    return max(
-        sum(task.ms for task in tasks) / lanes, *loads_ms(tasks, servers).values(), sum(t.dram_ms for t in tasks)
-    )
-
-
-def _total_ms(tasks: list[Task], batches: int, lanes: int, servers: dict[str, int]) -> float:
-    if lanes == 1:
-        return batches * sum(task.ms for task in tasks)
-    return schedule(tasks, batches, lanes, servers, 8 if lanes < 4 else 5).total_ms
 
 
 def _network(inference: Inference) -> list[Task]:

@@ -1,10 +1,11 @@
 """Batches through a row of stages, on lanes that queue for shared hardware."""
 
 import heapq
-from collections import Counter
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+_ROUNDS = 6  # of batches that are simulated; the pipeline then repeats itself
 
 
 class Task(NamedTuple):
@@ -22,51 +23,68 @@ class Span(NamedTuple):
     end_ms: float
 
 
-@dataclass(frozen=True)
-class Schedule:
-    total_ms: float
-    spans: tuple[Span, ...]  # of the first rounds
-
-
-def loads_ms(tasks: Sequence[Task], servers: Mapping[str, int]) -> Counter[str]:
+def loads_ms(tasks: Sequence[Task], servers: Mapping[str, int]) -> dict[str, float]:
     """For how long one batch holds each resource, shared among its servers."""
-    loads: Counter[str] = Counter()
+    loads: dict[str, float] = {}
     for task in tasks:
-        loads[task.resource] += task.hold_ms / servers.get(task.resource, 1)  # type: ignore[assignment]
+        loads[task.resource] = loads.get(task.resource, 0) + task.hold_ms / servers.get(task.resource, 1)
     return loads
 
 
-def schedule(tasks: Sequence[Task], batches: int, lanes: int, servers: Mapping[str, int], rounds: int = 8) -> Schedule:
-    """Each lane takes one batch at a time through the tasks. Each resource, and the DRAM, serves in order of arrival.
+def gap_ms(tasks: Sequence[Task], lanes: int, servers: Mapping[str, int]) -> float:
+    """The least time between two results, which the lanes, the busiest resource or the DRAM sets."""
+    through_ms, dram_ms = sum(task.ms for task in tasks), sum(task.dram_ms for task in tasks)
+    return max(through_ms / lanes, dram_ms, *loads_ms(tasks, servers).values())
 
-    The pipeline soon repeats itself, so only `rounds` batches a lane are simulated, and later ones are counted.
+
+def least_ms(tasks: Sequence[Task], batches: int, lanes: int, servers: Mapping[str, int]) -> float:
+    """What no order can beat. It is exact for one lane, and for tasks that each have a resource of their own."""
+    through_ms = sum(task.ms for task in tasks)
+    queues_ms = ((math.ceil(batches / servers.get(task.resource, 1)) - 1) * task.hold_ms for task in tasks)
+    turns_ms = math.ceil(batches / lanes) * through_ms
+    return max(turns_ms, through_ms + max(queues_ms), batches * gap_ms(tasks, lanes, servers))
+
+
+def total_ms(tasks: Sequence[Task], batches: int, lanes: int, servers: Mapping[str, int]) -> float:
+    """The first rounds are simulated, and the later ones counted at the pace that those settle to."""
+    bound_ms = least_ms(tasks, batches, lanes, servers)
+    if lanes == 1:
+        return bound_ms
+    rounds = _ROUNDS if lanes < 4 else _ROUNDS // 2
+    skipped = max(0, batches // lanes - rounds)
+    finished = simulated(tasks, batches - skipped * lanes, lanes, servers)
+    pace_ms = (finished[(rounds - 1) * lanes - 1] - finished[lanes - 1]) / (rounds - 2) if skipped else 0.0
+    return max(finished[-1] + skipped * max(pace_ms, lanes * gap_ms(tasks, lanes, servers)), bound_ms)
+
+
+def simulated(
+    tasks: Sequence[Task], batches: int, lanes: int, servers: Mapping[str, int], spans: list[Span] | None = None
+) -> list[float]:
+    """When the batches finish, in order; each task is also added to `spans`.
+
+    A lane takes one batch at a time through the tasks. Each resource, and the DRAM, serves in order of arrival.
     """
-    skipped_rounds = max(0, batches // lanes - rounds)
-    count = batches - skipped_rounds * lanes
     free = {task.resource: [0.0] * servers.get(task.resource, 1) for task in tasks}
-    waiting = [(0.0, batch, 0) for batch in range(min(lanes, count))]
-    dram_free, spans, finished = 0.0, [], []
+    steps = [(free[task.resource], task.ms, task.hold_ms, task.dram_ms) for task in tasks]
+    waiting = [(0.0, batch, 0) for batch in range(min(lanes, batches))]
+    dram_free, finished, last = 0.0, [], len(tasks) - 1
     while waiting:
-        ready, batch, position = heapq.heappop(waiting)
-        stage, resource, ms, hold_ms, dram_ms = tasks[position]
-        start, late_ms = max(ready, free[resource][0]) if hold_ms else ready, 0.0
+        ready, batch, position = waiting[0]
+        queue, ms, hold_ms, dram_ms = steps[position]
+        start, late_ms = ready if ready > queue[0] else queue[0], 0.0
         if dram_ms:
             # Traffic is spread over a task, so only an excess over the bandwidth delays it.
             dram_free = max(dram_free, ready) + dram_ms
             late_ms = min(max(dram_free - start - ms, 0), dram_ms * (lanes - 1))
-        if hold_ms:
-            heapq.heapreplace(free[resource], start + hold_ms + late_ms)
-        spans.append(Span(stage, batch % lanes, start, end := start + ms + late_ms))
-        if position + 1 < len(tasks):
-            heapq.heappush(waiting, (end, batch, position + 1))
+        heapq.heapreplace(queue, start + hold_ms + late_ms)
+        end = start + ms + late_ms
+        if spans is not None:
+            spans.append(Span(tasks[position].stage, batch % lanes, start, end))
+        if position < last:
+            heapq.heapreplace(waiting, (end, batch, position + 1))
             continue
         finished.append(end)
-        if batch + lanes < count:
+        heapq.heappop(waiting)
+        if batch + lanes < batches:
             heapq.heappush(waiting, (end, batch + lanes, 0))
-    finished.sort()
-    # No round is shorter than the busiest resource allows, even where the simulated ones drew on a full queue.
-    least_ms = max(*loads_ms(tasks, servers).values(), sum(task.dram_ms for task in tasks))
-    measured = rounds - 3
-    round_ms = (finished[(rounds - 1) * lanes - 1] - finished[2 * lanes - 1]) / measured if skipped_rounds else 0.0
-    total_ms = finished[-1] + skipped_rounds * max(round_ms, lanes * least_ms)
-    return Schedule(max(total_ms, batches * least_ms), tuple(spans))
+    return sorted(finished)

@@ -133,15 +133,19 @@ def check_of(
     measured: Array,
     predicted: Array,
     baseline: Array | None = None,
+    width: float | None = None,
 ) -> Check:
-    """`names` are the check's, what it leaves out, and its baseline's. Rows that are NaN in `predicted` are skipped."""
+    """`names` are the check's, what it leaves out, and its baseline's. Rows that are NaN in `predicted` are skipped.
+
+    Each row is held against `width`, or else against the width that the other groups' misses give.
+    """
     misses, rows = np.abs(np.log(predicted / measured)), []
     known = np.isfinite(misses)
     for part in parts_of(groups):
         others = misses[known & ~part]
         for index in np.flatnonzero(known & part).tolist():
             plain = float(f"{baseline[index]:.4g}") if baseline is not None and math.isfinite(baseline[index]) else None
-            inside = bool(misses[index] <= width_of(others)) if len(others) else None
+            inside = bool(misses[index] <= (width or width_of(others))) if len(others) else None
             rows.append(
                 Checked(*describe(index), float(measured[index]), float(f"{predicted[index]:.4g}"), plain, inside)
             )

@@ -1,0 +1,97 @@
+"""`targets NAME` and `calibrate`, on measurements made up from a board that differs from its starting chip."""
+
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness.timings import read_timings
+
+RUNS = (("yolov8n", 320), ("yolov8s", 640), ("yolov5m", 640), ("resnet50", 224))
+LOG = """&&&& RUNNING TensorRT.trtexec [TensorRT v100300] # trtexec --onnx=/work/yolo11n.onnx --int8 --fp16
+[01/02/2025-10:00:00] [I] Model: /work/yolo11n.onnx
+[01/02/2025-10:00:00] [I] Precision: FP32+FP16+INT8
+[01/02/2025-10:00:00] [I] Load engine:
+[01/02/2025-10:00:00] [I] DLACore:
+[01/02/2025-10:00:00] [I] Inference Streams: 1
+[01/02/2025-10:00:00] [I] Input binding for images with dimensions 2x3x384x640 is created.
+[01/02/2025-10:00:00] [I] Output binding for output0 with dimensions 2x84x5040 is created.
+[01/02/2025-10:00:03] [I] Latency: min = 5.5 ms, max = 7 ms, mean = 5.9 ms, median = 5.8 ms
+[01/02/2025-10:00:03] [I] GPU Compute Time: min = 5.1 ms, max = 6.3 ms, mean = 5.4 ms, median = 5.31 ms
+&&&& PASSED TensorRT.trtexec [TensorRT v100300] # trtexec --onnx=/work/yolo11n.onnx --int8 --fp16
+"""
+
+
+def table(path, factors=(1.5,) * 4):
+    lines = ["model,width,height,batch,precision,fps,power_w,memory_mb"]
+    for (model, side), factor in zip(RUNS, factors, strict=True):
+        found = harness.simulate(model, "orin-nx", size=side)
+        figures = (1000 / found.latency_ms / factor, 0.7 * found.power_w, found.memory_mb + 600)
+        lines.append(",".join(map(str, (model, side, side, 1, "fp16", *figures))))
+    Path(path).write_text("\n".join(lines))
+    return path
+
+
+def test_rates_watts_and_megabytes_carry_over_to_a_model_that_was_not_timed(command):
+    found = command("calibrate", table("t.csv"), "--target", "orin-nx", "--out", "mine.toml", "--json").json
+    assert [row["column"] for row in found["rows"]] == ["latency_ms"] * 4 + ["power_w"] * 4 + ["memory_mb"] * 4
+    theirs, mine = (harness.simulate("yolov8m", target) for target in ("orin-nx", "mine.toml"))
+    expected = (1.5 * theirs.latency_ms, 0.7 * theirs.power_w, theirs.memory_mb + 600)
+    assert (mine.latency_ms, mine.power_w, mine.memory_mb) == pytest.approx(expected, rel=0.1)
+    assert (mine.power.basis, mine.idle.basis, mine.memory.basis) == ("calibrated", "proxy", "calibrated")
+    assert "Calibrated from: orin-nx" in command("targets", "mine.toml").out
+
+
+@pytest.mark.parametrize(
+    ("factors", "cause"),
+    [((1e-3,) * 4, "Check that they are in milliseconds"), ((8, 0.3, 5, 0.2), "cannot explain these rows")],
+)
+def test_timings_that_no_fit_explains_make_no_chip(command, factors, cause):
+    error = command("calibrate", table("t.csv", factors), "--target", "orin-nx", "--out", "mine.toml", status=2).err
+    assert cause in error
+    assert "t.csv, line" in error
+    assert not Path("mine.toml").exists()
+
+
+def test_an_unknown_column_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_text("model,width,height,batch,precision,latency_ms,powr_w\nyolo11n,64,64,1,fp16,2,9\n")
+    with pytest.raises(ValueError, match="unknown column 'powr_w'; did you mean power_w"):
+        read_timings(tmp_path / "t.csv")
+
+
+def test_trtexec_logs(tmp_path):
+    def read(text, **given):
+        (tmp_path / "run.log").write_text(text)
+        return read_timings(tmp_path / "run.log", given)
+
+    first, second = read(LOG + LOG.replace("DLACore:", "DLACore: 0").replace("+INT8", ""))
+    assert (first.model, first.classes, first.batch, first.width, first.height) == ("yolo11n", 80, 2, 640, 384)
+    assert (first.latency_ms, first.precision, first.unit) == (5.31, "int8", "")
+    assert (second.precision, second.unit) == ("fp16", "dla")
+    prebuilt = LOG.replace("Load engine:", "Load engine: best.engine")
+    assert read(prebuilt, precision="FP16", model="yolov8n")[0].precision == "fp16"
+    for text, cause in (
+        (prebuilt, "give --precision"),
+        (LOG.replace("yolo11n", "best"), "put best.onnx beside the log"),
+        (LOG.replace("Streams: 1", "Streams: 4"), "several streams"),
+        (LOG[:600], "cut off"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            read(text)
+
+
+def test_a_chip_file_to_start_from_predicts_the_same_and_is_not_replaced_once_edited(command):
+    for name in ("hailo-8l", "orin-nx"):
+        assert "Radiation" in command("targets", name, "--out", "mine.toml").out
+        assert harness.simulate("yolov8n", "mine.toml").as_json() == harness.simulate("yolov8n", name).as_json()
+    Path("mine.toml").write_text(edited := Path("mine.toml").read_text() + "# mine now\n")
+    command("targets", "orin-nx", "--out", "mine.toml", status=2)
+    command("calibrate", table("t.csv"), "--target", "orin-nx", "--out", "mine.toml", status=2)
+    assert Path("mine.toml").read_text() == edited
+
+
+def test_validate_draws_only_when_asked(command):
+    command("validate", table("t.csv"), "--target", "orin-nx")
+    assert [path.name for path in Path().iterdir()] == ["t.csv"]
+    command("validate", "t.csv", "--target", "orin-nx", "--plot", "errors.svg")
+    assert "<svg" in Path("errors.svg").read_text()
