@@ -8,15 +8,15 @@ from targets.cost.ranges import Range
 
 
 def figure(found: Range | None) -> Figure | None:
-    return found and _known(found)
+    return found and known(found)
 
 
-def _known(found: Range) -> Figure:
+def known(found: Range) -> Figure:
     return Figure(value=found.value, low=found.low, high=found.high, grade=found.basis)
 
 
 def latency_of(prediction: Prediction) -> Figure:
-    return _known(prediction.latency)
+    return known(prediction.latency)
 
 
 def candidate_of(prediction: Prediction) -> Candidate:

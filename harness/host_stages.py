@@ -32,7 +32,7 @@ def check_host_stages() -> Check:
     finally:
         cv2.setNumThreads(threads)
     cpu = Engine.of(unfitted_host(1))
-    rate = stages.cycles_per_ms(cpu.clock_mhz, cpu.unit.vector_bytes_per_cycle)
+    rate = stages.rate_of(cpu)
     return check_of(
         ("stages on host", "all of them", ""),
         lambda index: (cases[index][0], cpu_name()),

@@ -75,7 +75,7 @@ class Prediction:
     def power(self) -> Range | None:
         """The mean while it works, at the board's input."""
         activity = self.scene.mean if self.scene else alone(self.inference)
-        return self._table and power.power_of(self._table, self.request.engine, activity)
+        return power.power_of(self._table, self.request.engine, activity) if self._table else None
 
     @cached_property
     def peak_power(self) -> Range | None:
@@ -89,7 +89,7 @@ class Prediction:
 
     @property
     def idle(self) -> Range | None:
-        return self._table and power.idle_of(self._table, self.request.engine.chip)
+        return power.idle_of(self._table, self.request.engine.chip) if self._table else None
 
     @property
     def energy(self) -> Range | None:
@@ -102,7 +102,8 @@ class Prediction:
 
     @property
     def startup(self) -> Range | None:
-        return self._table and startup_of(self._table, self.memory.value - (self.scene.frames_mb if self.scene else 0))
+        frames_mb = self.scene.frames_mb if self.scene else 0
+        return startup_of(self._table, self.memory.value - frames_mb) if self._table else None
 
     @property
     def network_ms(self) -> float:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harness.grading import candidate_of, figure, layers_of
+from harness.grading import candidate_of, known, layers_of
 from harness.prediction import Prediction
 from reports.document import Block, Cell, Table
 from reports.wording import describe, number, ranged, size
@@ -68,7 +68,7 @@ def summary(prediction: Prediction, every_layer: bool) -> Iterator[Block | str]:
 
 
 def _graded(found: Range, unit: str) -> str:
-    return f"{ranged(figure(found), unit=unit)}, {found.basis}"
+    return f"{ranged(known(found), unit=unit)}, {found.basis}"
 
 
 def _resources(prediction: Prediction) -> Iterator[str]:

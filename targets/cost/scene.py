@@ -17,6 +17,7 @@ from targets.errors import TargetError
 MAX_INSTANCES = 64
 _DRAWN_BATCHES = 128
 _NETWORK_STAGES = ("network", "fallback")
+_PIXELS_A_THREAD = 1024**2  # assumed
 _MOST_IN_FLIGHT = 8  # assumed: batches that a pipelined accelerator's driver keeps queued for one instance
 
 
@@ -131,9 +132,9 @@ def _network(inference: Inference) -> list[Task]:
 def _tasks(inference: Inference, cpu: Engine, work: SceneWork, batches: int) -> tuple[Task, list[Task], Task, float]:
     """What comes once before the batches, the tasks of each, what comes once after, and the CPU's core-milliseconds."""
     engine, plan, core_ms = inference.engine, inference.plan, []
-    rate = stages.cycles_per_ms(cpu.clock_mhz, cpu.unit.vector_bytes_per_cycle)
+    rate = stages.rate_of(cpu)
 
-    def on_cpu(stage: str, counts: stages.Counts, threads: int, times: int = batches) -> Task:
+    def on_cpu(stage: str, counts: stages.Counts, threads: float, times: int = batches) -> Task:
         ms = stages.cycles(counts) / rate
         core_ms.append(ms * times)
         return Task(stage, cpu.unit_name, ms / min(threads, cpu.cores), ms / cpu.cores)
@@ -143,8 +144,9 @@ def _tasks(inference: Inference, cpu: Engine, work: SceneWork, batches: int) -> 
         ms = size_bytes / link / 1e6 if link else 0.0
         return Task("copy", "link", ms, ms)
 
-    # Filters spread one tile over every core; the other stages take one core for each tile of a batch.
-    tiles, each = work.tiles / batches, min(plan.batch, work.tiles)
+    # Filters spread one tile over every core; the other stages take a core for each tile, and more for a large one.
+    tiles = work.tiles / batches
+    each = min(plan.batch, work.tiles) * max(1, math.prod(plan.size_wh) / _PIXELS_A_THREAD)
     pixels, candidates = math.prod(plan.size_wh) * tiles, work.candidates / batches
     decoding = {"score": work.scores * tiles, "candidate": candidates}
     tasks = [

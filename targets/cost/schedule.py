@@ -50,7 +50,7 @@ def total_ms(tasks: Sequence[Task], batches: int, lanes: int, servers: Mapping[s
     bound_ms = least_ms(tasks, batches, lanes, servers)
     if lanes == 1:
         return bound_ms
-    rounds = _ROUNDS if lanes < 4 else _ROUNDS // 2
+    rounds = _ROUNDS
     skipped = max(0, batches // lanes - rounds)
     finished = simulated(tasks, batches - skipped * lanes, lanes, servers)
     pace_ms = (finished[(rounds - 1) * lanes - 1] - finished[lanes - 1]) / (rounds - 2) if skipped else 0.0

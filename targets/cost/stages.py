@@ -7,6 +7,9 @@ calibration/data/stages.csv.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
+from targets.chips.engine import Engine
 from targets.cost.evidence import Evidence
 from targets.cost.ranges import common
 
@@ -48,6 +51,10 @@ class SceneWork:
 def cycles_per_ms(clock_mhz: float, vector_bytes_per_cycle: float) -> float:
     """What one core does in a millisecond, in cycles of a Cortex-A72."""
     return float(clock_mhz * 1e3 * (vector_bytes_per_cycle / 16) ** _WIDTH_POWER)
+
+
+def rate_of(cpu: Engine) -> float:
+    return cycles_per_ms(cpu.clock_mhz, float(np.mean(cpu.unit.vector_bytes_per_cycle)))
 
 
 def cycles(counts: Counts) -> float:
