@@ -75,6 +75,7 @@ def validate(
     """Show the error of latency, power and memory on measurements left out of the fits, beside simple baselines."""
     from harness.resources import validate_resources
     from harness.studies.findings import held_out_errors
+    from harness.validation import validate_steps
     from reports.document import Table
     from reports.html import as_svg
     from reports.sections.evidence import error_table, predicted_against_measured
@@ -87,13 +88,15 @@ def validate(
     check_outputs({plot: "plot"} if plot else {})
     found = [asdict(validation) for validation in harness.validate(target or (), timings)]
     checks = [] if timings else validate_resources(target or ())
+    steps = [] if timings or target else validate_steps()
     errors = held_out_errors(found)
     inside = [row["inside_interval"] for each in found for row in each["rows"] if row["inside_interval"] is not None]
     coverage = sum(inside) / len(inside) if inside else None
     if plot:
         write_outputs({plot: as_svg(predicted_against_measured(errors), mark("plot"))})
     if as_json:
-        print_json({"validations": found, "inside_interval": coverage, "resources": [*map(asdict, checks)]})
+        others = {"steps": [*map(asdict, steps)], "resources": [*map(asdict, checks)]}
+        print_json({"validations": found, "inside_interval": coverage} | others)
     else:
         rows = [
             [
@@ -103,9 +106,18 @@ def validate(
             for check in checks
         ]
         headers = ["Figure", "Left out", "Measurements", "Error", "Work plus a constant", "Inside the interval"]
+        step_headers = ["Step from a fit", "Family", "Interval", "Pairs", "Timings", "Error", "Inside the interval"]
+        step_rows = [
+            [
+                *(step.step, step.family, f"a factor of {step.factor:.2f}", str(step.pairs), str(step.timings)),
+                *map(percent, (step.mean_error, step.inside_interval)),
+            ]
+            for step in steps
+        ]
         show(
             error_table(errors),
             "" if coverage is None else f"{coverage:.1%} of {len(inside)} timings lie inside their 90% interval.",
+            Table(step_headers, step_rows) if steps else "",
             Table(headers, rows) if rows else "",
         )
     listed = f"The published measurements, and the reasons why others are unused, are under {PUBLISHED.parents[1]}."

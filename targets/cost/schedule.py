@@ -50,10 +50,9 @@ def total_ms(tasks: Sequence[Task], batches: int, lanes: int, servers: Mapping[s
     bound_ms = least_ms(tasks, batches, lanes, servers)
     if lanes == 1:
         return bound_ms
-    rounds = _ROUNDS
-    skipped = max(0, batches // lanes - rounds)
+    skipped = max(0, batches // lanes - _ROUNDS)
     finished = simulated(tasks, batches - skipped * lanes, lanes, servers)
-    pace_ms = (finished[(rounds - 1) * lanes - 1] - finished[lanes - 1]) / (rounds - 2) if skipped else 0.0
+    pace_ms = (finished[(_ROUNDS - 1) * lanes - 1] - finished[lanes - 1]) / (_ROUNDS - 2) if skipped else 0.0
     return max(finished[-1] + skipped * max(pace_ms, lanes * gap_ms(tasks, lanes, servers)), bound_ms)
 
 

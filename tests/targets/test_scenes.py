@@ -37,7 +37,7 @@ def test_a_scene_is_its_raw_tiles_and_the_cpus_stages():
     assert (scene.macs, scene.network_ms) == (4 * raw.macs, pytest.approx(4 * raw.latency_ms))
     assert scene.latency_ms == pytest.approx(sum(stage.busy_ms for stage in scene.scene.stages))
     assert harness.simulate("yolov5s", "a1000", scene="4960x2912", instances=2, **options).latency_ms < scene.latency_ms
-    # Thresholding first is far cheaper than decoding every cell.
+    # Thresholding first is far cheaper than decoding every cell, even on fewer cores.
     assert busy_ms(scene)["decode"] < 4 * (decoded.latency_ms - raw.latency_ms) / 2
 
 

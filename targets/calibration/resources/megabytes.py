@@ -20,7 +20,7 @@ _CUDA_MB = 600.0
 _LOADS_CUDNN = ("tensorrt-8", "tensorrt-card", "onnxruntime-gpu", "unknown-gpu")  # and so hold hundreds of MB
 _PARTS = {
     "process": tuple(_START),
-    "runtime": ("runtime_mb",),
+    "cpu side": ("runtime_mb", "instance_mb"),  # of a process; TensorRT logs the GPU's buffers apart
     "engine": ("instance_mb", "weights_factor"),
     "weights": ("weights_factor",),
     "activations": ("activations_factor",),
@@ -36,7 +36,7 @@ _VERSIONS = {
 class Row(BaseModel):
     runtime: str
     chip: str = ""
-    part: Literal["process", "runtime", "engine", "weights", "activations"]
+    part: Literal["process", "cpu side", "engine", "weights", "activations"]
     precision: Precision = "fp32"
     model: str = ""
     width: int = 0
@@ -53,10 +53,8 @@ class Megabytes:
         self.rows = [row for row in read_rows(DATA / "memory.csv", Row) if not row.unused]
         found, self._macs = [], np.zeros(len(self.rows))
         for index, row in enumerate(self.rows):
-            each = {"runtime_mb": 1.0}
-            if row.model:
-                graph = resolve(Timing(**row.model_dump(), batch=1, latency_ms=1))
-                each, self._macs[index] = amounts(plan(graph, row.precision), row.instances), graph.macs
+            graph = resolve(Timing(**row.model_dump(), batch=1, latency_ms=1))
+            each, self._macs[index] = amounts(plan(graph, row.precision), row.instances), graph.macs
             found.append({(row.runtime, name): each[name] for name in _PARTS[row.part]})
         runtimes = dict.fromkeys([*(row.runtime for row in self.rows), "unknown", "unknown-gpu"])
         priors = {(runtime, name): _prior(runtime, name) for runtime in runtimes for name in _START}
@@ -87,7 +85,7 @@ class Megabytes:
         rows = [row for row in self.rows if row.runtime == runtime]
         if not rows:
             return None
-        boards = [row.chip or row.device for row in rows if row.part in ("process", "runtime")]
+        boards = [row.chip or row.device for row in rows if row.part in ("process", "cpu side")]
         source = (
             _VERSIONS.get(runtime, "") + "Fitted to " + ", ".join(dict.fromkeys(row.source.split()[0] for row in rows))
         )
@@ -97,7 +95,7 @@ class Megabytes:
     def checks(self) -> list[Check]:
         """Of whole processes. The interval comes from leaving a source out, since a user's program is another one."""
         rows, measured = self.rows, self._problem.measured
-        whole = np.array([row.part == "process" for row in rows])
+        whole = np.array([row.part in ("process", "cpu side") for row in rows])
 
         def check(name: str, left_out: str, groups: list[Hashable], needs_others: bool = True) -> Check:
             plain = line_through(self._macs, np.where(whole, measured, np.nan), groups, [row.runtime for row in rows])
