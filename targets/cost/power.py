@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from targets.chips.engine import Engine
 from targets.chips.resources import Draw, Power
 from targets.chips.spec import Chip
 from targets.chips.store import BUILT_IN, shipped
 from targets.cost.evidence import Basis
 from targets.cost.inference import Inference
+from targets.cost.parameters import possibilities_of
 from targets.cost.ranges import Range, around, common
+from targets.cost.terms import launch_cycles
 
 Term = tuple[str, str]  # a unit's name, or "" for the board, and a field of its table
 # The square of the voltage at a clock of zero, over that at the full clock. It matches an AGX Orin's GPU under a
@@ -34,11 +38,14 @@ class Activity(NamedTuple):
 
 
 def loads_of(inference: Inference, batches: float) -> tuple[Load, ...]:
-    engines = [inference.engine, *filter(None, [inference.fallback])]
+    """Between kernels, while the next is launched, a unit's cores are at rest."""
+    busy_ms, macs, name = inference.busy_ms, inference.macs, inference.engine.unit_name
+    cycles = [found.parameters.get("launch_cycles", 0) for found in possibilities_of(inference.engine)]
+    launch_ms = float(inference.weights @ cycles * np.sum(launch_cycles(inference.work)))
+    busy_ms[name] = max(busy_ms[name] - launch_ms, 0)
     return tuple(
-        Load(engine, inference.busy_ms[engine.unit_name] * batches, inference.macs[engine.unit_name] * batches)
-        for engine in engines
-        if engine.unit_name in inference.busy_ms
+        Load(engine, busy_ms[engine.unit_name] * batches, macs[engine.unit_name] * batches)
+        for engine in filter(None, [inference.engine, inference.fallback])
     )
 
 

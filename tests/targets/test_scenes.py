@@ -21,7 +21,9 @@ def test_a_pipeline_by_hand():
 
 @given(st.lists(st.floats(0.1, 9), min_size=3, max_size=3), st.integers(1, 300), st.integers(1, 8))
 def test_counting_later_rounds_matches_simulating_them(times, batches, lanes):
-    steps = [Task(str(at), unit, ms, ms) for at, (unit, ms) in enumerate(zip(("cpu", "npu", "cpu"), times, strict=True))]
+    steps = [
+        Task(str(at), unit, ms, ms) for at, (unit, ms) in enumerate(zip(("cpu", "npu", "cpu"), times, strict=True))
+    ]
     spans = []
     whole_ms = simulated(steps, batches, lanes, {}, spans)[-1]
     assert total_ms(steps, batches, lanes, {}) == pytest.approx(whole_ms, rel=0.05)
