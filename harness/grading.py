@@ -15,10 +15,6 @@ def known(found: Range) -> Figure:
     return Figure(value=found.value, low=found.low, high=found.high, grade=found.basis)
 
 
-def latency_of(prediction: Prediction) -> Figure:
-    return known(prediction.latency)
-
-
 def candidate_of(prediction: Prediction) -> Candidate:
     engine, spec = prediction.request.engine, prediction.request.scene
     planned, scene = prediction.inference.plan, prediction.scene
@@ -39,7 +35,7 @@ def candidate_of(prediction: Prediction) -> Candidate:
         tiles=prediction.work.tiles if prediction.work else 1,
         batch=planned.batch,
         instances=scene.instances if scene else 1,
-        latency_ms=latency_of(prediction),
+        latency_ms=known(prediction.latency),
         network_ms=prediction.network_ms,
         binds=scene.binds if scene else "",
         stages=stages,

@@ -122,8 +122,6 @@ class Prediction:
     def evidence(self) -> Basis:
         return self.estimate.basis
 
-    spec = property(lambda self: self.request.scene)
-
     # The same figures as plain numbers, under the names of the JSON.
     latency_ms = property(lambda self: self.estimate.latency_ms)
     latency_low_ms = property(lambda self: self.estimate.low_ms)
@@ -252,9 +250,3 @@ def _after_the_network(card: ModelCard, graph: Graph, objects: float) -> dict[st
     scores = results // (classes + 5) if by_object else min(values, graph.cut.cells // graph.batch * classes or values)
     each = candidates_per_object(card, results, graph.size_wh)
     return {"scores": scores, "objects": objects, "candidates": objects * each}
-
-
-def predict_scene(
-    model: Loaded, engine: Engine, spec: SceneSpec, batch: int | None, instances: list[int], decoding: bool = True
-) -> list[Prediction]:
-    return predict_each(Request(model, engine, None, batch, spec, head="decoded" if decoding else "raw"), instances)

@@ -1,3 +1,5 @@
+import json
+from functools import partial
 from itertools import count, product
 
 import harness
@@ -6,45 +8,48 @@ from tests.benchmarks.clock import orbitbench, row, seconds
 from workloads.models.catalog import BUILT_IN as MODELS
 
 
-def study(folder, candidates):
-    """Twelve models and fourteen chip settings, at as many tile sizes as it takes."""
-    tiles = [f"{width}x{height}" for width, height in product(range(512, 2049, 192), repeat=2)][: -(-candidates // 168)]
-    path = folder / f"{candidates}.toml"
+def study(folder, tile_count):
+    """Twelve models on every chip, at that many tile sizes."""
+    tiles = [f"{width}x{height}" for width, height in product(range(512, 2049, 192), repeat=2)][:tile_count]
+    path = folder / f"tiles-{tile_count}.toml"
     path.write_text(
-        f"models = {list(MODELS)[1:]}\ntiles = {tiles}\nscene = {8000 + candidates}\n[budget]\nlatency_ms = 900"
+        f"models = {list(MODELS)[1:]}\ntiles = {tiles}\nscene = {8000 + tile_count}\n[budget]\nlatency_ms = 900"
     )
-    return path, 168 * len(tiles)
+    return path
+
+
+def figures(model, chip, **options):
+    """Power and memory are worked out only when they are read."""
+    found = harness.simulate(model, chip, **options)
+    return found.latency, found.peak_power, found.energy, found.memory
+
+
+def predictions():
+    for title, options in (("One prediction", {}), ("A scene of 4096×4096", {"scene": 4096})):
+        calls = {chip: partial(figures, "yolo11x", chip, **options) for chip in BUILT_IN}
+        times = {chip: seconds(call, 100) for chip, call in calls.items()}
+        slowest = max(times, key=times.get)
+        row(f"{title}, YOLO11x on the Orin NX, size seen before", times["orin-nx"])
+        row(f"The same on the slowest chip to price, {slowest}", times[slowest])
+    sizes = count(672, 32)
+    row("One prediction at a new size", seconds(lambda: figures("yolo11x", "orin-nx", size=next(sizes)), 30))
+    grid = list(product(list(MODELS)[:10], range(320, 1217, 96), BUILT_IN))
+    row(f"{len(grid):,} combinations", seconds(lambda: [figures(model, chip, size=side) for model, side, chip in grid]))
+    for arguments in (["yolo11n"], ["yolo11x-p2", "--scene", 100_000]):
+        title = f"`simulate {' '.join(map(str, arguments))}`"
+        row(title, seconds(partial(orbitbench, "simulate", *arguments, "--target", "a1000"), 5))
 
 
 def run(options):
+    command = partial(orbitbench, folder=options.folder)
     row("Job", "Seconds", header=True)
-    harness.simulate("yolo11x", "orin-nx")
-    row("One prediction, YOLO11x, size seen before", seconds(lambda: harness.simulate("yolo11x", "orin-nx"), 200))
-    sizes = count(672, 32)
-    row("The same at a new size", seconds(lambda: harness.simulate("yolo11x", "orin-nx", size=next(sizes)), 30))
-    settings = [
-        (chip, precision) for chip in BUILT_IN for precision in (["int8"] if chip in BUILT_IN[:2] else ["fp16", "int8"])
-    ]
-    grid = list(product(list(MODELS)[:10], range(320, 1217, 96), settings))
-    row(
-        f"{len(grid):,} combinations",
-        seconds(lambda: [harness.simulate(m, c, size=s, precision=p) for m, s, (c, p) in grid]),
-    )
-    for arguments in (["yolo11n"], ["yolo11x-p2", "--scene", 100_000]):
-        row(
-            f"`simulate {' '.join(map(str, arguments))}`",
-            seconds(lambda given=arguments: orbitbench("simulate", *given, "--target", "a1000"), 5),
-        )
+    predictions()
     for title in ("`report`", "`report` again"):
-        row(title, seconds(lambda: orbitbench("report", folder=options.folder)))
-    for wanted in (1000, 10_000):
-        path, candidates = study(options.folder, wanted)
-        for title in (f"`report`, {candidates:,} candidates", "The same again"):
-            row(
-                title,
-                seconds(lambda given=path: orbitbench("report", given, "--out", given.stem, folder=options.folder)),
-            )
-        row(
-            "`compare` of those results",
-            seconds(lambda n=wanted: orbitbench("compare", *[f"{n}/results.json"] * 2, folder=options.folder)),
-        )
+        row(title, seconds(partial(command, "report")))
+    for tile_count in (1, 10):
+        path = study(options.folder, tile_count)
+        results = options.folder / path.stem / "results.json"
+        cold, warm = (seconds(partial(command, "report", path, "--out", path.stem)) for _ in range(2))
+        row(f"`report`, {len(json.loads(results.read_bytes())['candidates']):,} candidates", cold)
+        row("The same again", warm)
+        row("`compare` of those results", seconds(partial(command, "compare", results, results)))

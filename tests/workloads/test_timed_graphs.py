@@ -42,6 +42,6 @@ PUBLISHED = {
 @pytest.mark.parametrize("source", PUBLISHED)
 def test_weights_and_operations_are_the_published_ones(source):
     for name, published in PUBLISHED[source].items():
-        kernels = model_of(name).kernels()
-        for ours, theirs in zip((kernels.weights / 1e6, kernels.macs / 5e8), published, strict=True):
+        graph = model_of(name).graph()
+        for ours, theirs in zip((graph.weights / 1e6, graph.macs / 5e8), published, strict=True):
             assert theirs is None or ours == pytest.approx(theirs, rel=0.04), name  # some count normalisation too
