@@ -46,7 +46,7 @@ def from_measurement(found: dict[str, Any]) -> Candidate:
         power_mode=found.get("power_mode", ""),
         tile_limit_wh=found["size"],
         tile_wh=found["size"],
-        scene_wh=found.get("scene"),
+        scene_wh=found.get("scene") or found.get("scene_wh"),
         tiles=found.get("tiles") or 1,
         batch=found["batch"],
         latency_ms=Figure.model_validate({key: found.get(name) for key, name in latency.items()}),

@@ -28,7 +28,7 @@ class Change(NamedTuple):
 Ladder = list[Change]  # of one key, the smallest change first
 
 
-def ladders(trial: Trial, runner: Runner) -> Iterator[Ladder]:
+def ladders(trial: Trial, runner: Runner, first: bool) -> Iterator[Ladder]:
     """For each key that bears on what the nearest candidates miss. The least painful come first."""
     missed = {limit for entry in trial.nearest() for limit in _missed(entry.candidate)}
     spec, scored = trial.spec, bool(trial.scores or trial.topic.imagery)
@@ -48,11 +48,11 @@ def ladders(trial: Trial, runner: Runner) -> Iterator[Ladder]:
         yield [Change("", "scales", [_rounded(max(scale * share, 0.01), math.floor)]) for share in (0.75, 0.5, 0.35)]
     if scored and missed & _SCORES and spec.scales:
         yield [Change("", "scales", [scale]) for scale in (1.0, 2.0, 4.0) if scale not in spec.scales]
-    if spec.targets:
+    if spec.targets and first:  # the dearest to try, so other changes build on it and not the reverse
         yield [Change("", "targets", [*spec.targets, "all"])]
     if spec.mission:
         yield from _of_the_mission(trial, missed, runner)
-    if missed & _BY_WORK and spec.models and not _SCORES & spec.budget.limits.keys():
+    if missed & _BY_WORK and not spec.variants and not _SCORES & spec.budget.limits.keys():
         yield [Change("", "models", [*spec.models, name]) for name in LIGHT_MODELS if name not in spec.models]
 
 

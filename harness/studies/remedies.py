@@ -7,12 +7,13 @@ from typing import Any
 
 from harness.jobs import Runner
 from harness.studies.changes import Change, ladders, looser_budget
-from harness.studies.hardware import Setting
+from harness.studies.hardware import Hardware, Setting
 from harness.studies.spec import WorkloadSpec
-from harness.studies.subjects import subject_of
+from harness.studies.subjects import Subject, subject_of
 from harness.studies.trial import Entry, Trial
 from reports.decision import distance
 from reports.record import REQUIREMENTS, Edit, Remedy
+from reports.record.workload import Value
 from reports.wording import describe
 
 _MOST_CHANGES, _MOST_REMEDIES, _FOLLOWED = 4, 4, 3
@@ -41,11 +42,15 @@ class _Search:
     def tried(self, changes: tuple[Change, ...], near: Sequence[Entry]) -> Trial | None:
         """None where the changed study cannot run, as with a tile that the model does not take."""
 
-        def promising(target: str, setting: Setting) -> bool:
-            """To stay quick, only the nearest candidates' units are tried, unless the change is what adds others."""
-            alike = [entry.setting[:2] for entry in near if entry.job.hardware.given == target]
+        def promising(subject: Subject, hardware: Hardware, setting: Setting) -> bool:
+            """To stay quick, only the nearest candidates are varied, and only in what the last change opens."""
             key = changes[-1].key
-            return key == "targets" or setting[:2] in alike or (key in ("units", "precisions") and bool(alike))
+            return any(
+                (key == "models" or subject in (entry.job.subject, self.first.topic.screen))
+                and (key == "targets" or hardware.given == entry.job.hardware.given)
+                and (key in ("targets", "units", "precisions") or setting[:2] == entry.setting[:2])
+                for entry in (near[:1] if key == "targets" else near)
+            )
 
         content: dict[str, Any] = self.first.spec.model_dump(exclude_defaults=True)
         for table, key, value in changes:
@@ -61,7 +66,7 @@ class _Search:
     def steps(self, made: tuple[Change, ...], trial: Trial) -> list[tuple[tuple[Change, ...], Trial]]:
         """For each key, the smallest further change that passes, or else the one that comes nearest."""
         found = []
-        for ladder in ladders(trial, self.runner):
+        for ladder in ladders(trial, self.runner, first=not made):
             rungs = []
             for change in (change for change in ladder if all(change.key != old.key for old in made)):
                 if after := self.tried((*made, change), trial.nearest()):
@@ -81,7 +86,7 @@ class _Search:
         candidate, stated = trial.order[0].candidate, spec.model_dump(mode="json")
         edits = [
             Edit.model_validate(
-                {"table": table, "key": key, "new": value, "line": f"{key} = {json.dumps(value, ensure_ascii=False)}"}
+                {"table": table, "key": key, "new": value, "line": f"{key} = {_as_toml(value)}"}
                 | {"old": _texts(spec.tiles) if key == "tiles" else (stated[table] if table else stated)[key] or None}
             )
             for table, key, value in needed
@@ -144,3 +149,7 @@ def _narrowed(change: Change, spec: WorkloadSpec, best: Entry) -> Change | None:
 
 def _texts(sizes: list[tuple[int, int]]) -> list[str]:
     return [f"{width}x{height}" for width, height in sizes]
+
+
+def _as_toml(value: Value) -> str:
+    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, ensure_ascii=False)

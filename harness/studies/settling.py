@@ -1,5 +1,7 @@
 """What to measure next: the runs that would settle an uncertain verdict, or confirm a pass."""
 
+import csv
+import io
 import math
 import shlex
 from pathlib import Path
@@ -8,6 +10,8 @@ from harness.studies.trial import Entry, Trial
 from reports.record import CAPACITY, KEEP_UP, Check, NextStep
 
 _MOST_BOARDS = 2
+_TABLE, _CHIP = "timings.csv", "my-board.toml"
+_COLUMNS = "model width height batch precision unit classes latency_ms power_w idle_w memory_mb"
 _BY_POWER = {"power_w", "average_power_w", "energy_mj", "radiator_m2"}
 _BY_BOARD = _BY_POWER | {"latency_ms", KEEP_UP, "memory_mb", CAPACITY}
 _DOWNLINK = "downlink_gb_per_day"
@@ -19,42 +23,68 @@ def next_steps(trial: Trial) -> list[NextStep]:
         return []
     if trial.passes:
         tightest = [check for check in best.candidate.verdict.checks if check.limit in _BY_BOARD][:1]
-        return [_on_the_board(trial, best, tightest, "confirm")] if tightest else []
+        return [_on_the_board(best, tightest, "confirm")] if tightest else []
     open_checks = [
         (entry, [check for check in verdict.unmet if check.limit in _BY_BOARD])
         for entry in trial.nearest()
         if (verdict := entry.candidate.verdict) and verdict.outcome != "fail"
     ]
-    boards = [_on_the_board(trial, entry, checks, "settle") for entry, checks in open_checks if checks]
+    boards = [_on_the_board(entry, checks, "settle") for entry, checks in open_checks if checks]
     return [*_of_accuracy(trial, best.candidate.verdict.unmet), *boards[:_MOST_BOARDS]]
 
 
-def _on_the_board(trial: Trial, entry: Entry, checks: list[Check], verb: str) -> NextStep:
-    """Three runs, since one timing cannot show how a fit carries over to other sizes."""
-    candidate, subject, hardware = entry.candidate, entry.job.subject, entry.job.hardware
-    card, (width, height) = subject.load().card, candidate.tile_wh or (0, 0)
-    shapes = {(f"{width}x{height}", candidate.batch): None}
-    if not card.fixed_batch:
-        shapes[f"{width}x{height}", 1 if candidate.batch > 1 else 2] = None
-    if not card.fixed_wh:
-        half = (max(side // 2 // card.stride_px, 1) * card.stride_px for side in (width, height))
-        shapes["x".join(map(str, half)), candidate.batch] = None
-    options = ["--precision", candidate.precision, *(["--classes", str(subject.classes)] if subject.classes else [])]
-    model, target = _typed(subject.model), _typed(hardware.source)
-    commands = [
-        ["orbitbench", "measure", model, "--size", tile, "--batch", str(batch), *options, "--out", "timings.csv"]
-        for tile, batch in shapes
-    ]
-    commands.append(["orbitbench", "calibrate", target, "timings.csv", "--out", "my-board.toml"])
-    limits = [check.limit for check in checks]
-    mode = "" if candidate.power_mode == "default" else f" in power mode {candidate.power_mode}"
-    meter = ", with a meter on its input," if _BY_POWER & set(limits) else ""
-    names = " and ".join(check.requirement.label for check in checks)
+def _on_the_board(entry: Entry, checks: list[Check], verb: str) -> NextStep:
+    candidate, hardware, engine = entry.candidate, entry.job.hardware, entry.job.engine(entry.setting)
+    limits, mode = [check.limit for check in checks], candidate.power_mode * (len(hardware.chip.power_modes) > 1)
+    on_gpu = (engine.unit.kind, engine.runtime_name) == ("gpu", "tensorrt")
+    on_cpu = engine.unit.kind == "cpu" and candidate.precision != "fp16"
+    options = ["--provider", "tensorrt"] if on_gpu else [] if on_cpu else None  # None where `measure` cannot time it
+    timed = _by_hand(entry) if options is None else _by_measure(entry, options)
+    fitted = ["--target", _typed(hardware.source), *["--power-mode", mode] * bool(mode), "--out", _CHIP]
+    columns = ["latency_ms"] * (options is None) + ["power_w", "idle_w"] * bool(_BY_POWER & set(limits))
+    columns += ["memory_mb"] * bool({"memory_mb", CAPACITY} & set(limits))
     text = (
-        f"To {verb} the {names}, time {subject.label} on the {candidate.unit} of a {hardware.chip.title}{mode}{meter} "
-        "and run the study again with my-board.toml as a target."
+        f"To {verb} the {' and '.join(check.requirement.label for check in checks)}, run these on the "
+        f"{hardware.chip.title}{f' in its {mode} mode' * bool(mode)}"
+        + f", timing each row on its {candidate.unit} with {engine.runtime_name}" * (options is None)
+        + f". Before the last, fill in {', '.join(columns)} in {_TABLE}" * bool(columns)
+        + f". Then give the study {_CHIP} as its target."
     )
-    return NextStep(text=text, limits=limits, target=candidate.target, commands=list(map(shlex.join, commands)))
+    commands = [*timed, shlex.join(["orbitbench", "calibrate", _TABLE, *fitted])]
+    return NextStep(text=text, limits=limits, target=candidate.target, commands=commands)
+
+
+def _runs(entry: Entry) -> list[tuple[int, int, int]]:
+    """Width, height and batch: the candidate's own, and two more, since one timing cannot show how a fit carries."""
+    card, (width, height), batch = (
+        entry.job.subject.load().card,
+        entry.candidate.tile_wh or (0, 0),
+        entry.candidate.batch,
+    )
+    half = [max(side // 2 // card.stride_px, 1) * card.stride_px for side in (width, height)]
+    other_batch = [(width, height, 1 if batch > 1 else 2)] * (not card.fixed_batch)
+    return [(width, height, batch), *other_batch, *[(half[0], half[1], batch)] * (not card.fixed_wh)]
+
+
+def _by_measure(entry: Entry, options: list[str]) -> list[str]:
+    subject = entry.job.subject
+    start = ["orbitbench", "measure", _typed(subject.model), "--precision", entry.candidate.precision, *options]
+    start += ["--classes", str(subject.classes)] * bool(subject.classes)
+    return [
+        shlex.join([*start, "--size", f"{width}x{height}", "--batch", str(batch), "--out", _TABLE])
+        for width, height, batch in _runs(entry)
+    ]
+
+
+def _by_hand(entry: Entry) -> list[str]:
+    """Only its vendor's tools can drive such a unit, so this writes the table with its figures left blank."""
+    subject, candidate, table = entry.job.subject, entry.candidate, io.StringIO()
+    rows = [
+        [_typed(subject.model), *run, candidate.precision, candidate.unit, subject.classes, *[""] * 4]
+        for run in _runs(entry)
+    ]
+    csv.writer(table).writerows([_COLUMNS.split(), *rows])
+    return [f"test -e {_TABLE} || printf '%s\\n' {shlex.join(table.getvalue().splitlines())} > {_TABLE}"]
 
 
 def _typed(name: str) -> str:

@@ -81,9 +81,9 @@ def subject_of(label: str, model: str, classes: int | None = None) -> Subject:
 
 
 def topic_of(spec: WorkloadSpec, folder: Path) -> Topic:
-    if bool(spec.models) == bool(spec.variants):
+    if not (spec.models or spec.variants):
         raise InputError(f"{spec.name}: give either `models` or `variants`")
-    if spec.models:
+    if not spec.variants:
         topic = _given(spec, folder)
     elif spec.data or spec.tiles or spec.scales or spec.fit or spec.overlap is not None:
         raise InputError(
@@ -91,7 +91,11 @@ def topic_of(spec: WorkloadSpec, folder: Path) -> Topic:
         )
     else:
         topic = _published() if spec.variants == "published" else _retrained(read_ablation(spec.variants, folder))
-        topic = replace(topic, gsd_m=spec.data_gsd_m)
+        named = {subject.label: subject for subject in topic.subjects}
+        if unknown := [name for name in spec.models if name not in named]:
+            raise InputError(f"{spec.name}: models: {spec.variants} has no {unknown[0]}; it has {', '.join(named)}")
+        chosen = [named[name] for name in dict.fromkeys(spec.models or named)]
+        topic = replace(topic, subjects=chosen, gsd_m=spec.data_gsd_m)
     screen = spec.mission.screen if spec.mission else ""
     return replace(topic, screen=subject_of(Path(screen).name, located(screen, folder))) if screen else topic
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from harness.inputs import InputError
 from harness.jobs import Runner
 from harness.prediction import SceneSpec
-from harness.studies.hardware import Setting, hardware_of
+from harness.studies.hardware import Hardware, Setting, hardware_of
 from harness.studies.ledger import Flight
 from harness.studies.pricing import CANDIDATES, PriceJob
 from harness.studies.scenes import Feed, Scene
@@ -48,14 +48,14 @@ class Trial:
     spec: WorkloadSpec
     topic: Topic
     folder: Path
-    only: Callable[[str, Setting], bool] = lambda target, setting: True
+    only: Callable[[Subject, Hardware, Setting], bool] = lambda *_: True
     entries: list[Entry] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     scores: "dict[str, Scored]" = field(default_factory=dict)  # by their jobs' keys
 
     def __post_init__(self) -> None:
         spec, self.scene = self.spec, Scene(self.spec, self.topic)
-        self.hardware = [each.keeping(partial(self.only, each.given)) for each in hardware_of(spec, self.folder)]
+        self.hardware = hardware_of(spec, self.folder)
         self.flight = spec.mission and Flight(spec.mission, spec.budget, self.scene.size_wh, self.scene.objects)
         settings = sum(len(each.settings) for each in self.hardware)
         count = len(self.topic.subjects) * (len(spec.tiles) or 1) * (len(spec.scales) or 1) * settings
@@ -79,7 +79,8 @@ class Trial:
         spec = self.spec
         scene = SceneSpec(self.scene.size_wh, settings, objects, spec.compressed, subject.enhancement)
         tile_wh = plan_for(subject.load().card, scene.size_wh, settings).tile_wh
-        for hardware in self.hardware:
+        for whole in self.hardware:
+            hardware = whole.keeping(partial(self.only, subject, whole))
             able = hardware.taking(tile_wh)
             self.skipped += [
                 f"{subject.label} at {size(tile_wh)} is past the input limit of {hardware.chip.name}'s {setting.unit}"

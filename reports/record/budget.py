@@ -53,7 +53,7 @@ KEEP_UP, CAPACITY = "scene interval", "memory capacity"
 # Every budget key, and the two limits that come from the mission and the chip.
 REQUIREMENTS = {
     "latency_ms": Requirement("latency", "ms", "latency_ms"),
-    KEEP_UP: Requirement("time for a scene, to keep up with the camera", "ms", "latency_ms"),
+    KEEP_UP: Requirement("time to keep up", "ms", "latency_ms"),
     "power_w": Requirement("peak power", "W", "power_w"),
     "average_power_w": Requirement("average power", "W", "average_power_w"),
     "energy_mj": Requirement("energy for a scene", "mJ", "energy_mj"),

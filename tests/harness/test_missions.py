@@ -166,7 +166,7 @@ def test_an_uncertain_verdict_gives_commands_that_a_shell_reads_rightly(tmp_path
     *timings, calibrating = map(shlex.split, decision.next_steps[0].commands)
     assert decision.outcome == "too close"
     assert {tuple(words[1:3]) for words in timings} == {("measure", f"./{name}")}
-    assert calibrating[1:3] == ["calibrate", "orin-nx"]
+    assert calibrating[1:7] == ["calibrate", "timings.csv", "--target", "orin-nx", "--power-mode", "15W"]
 
 
 def test_the_cubesat_passes_with_a_fine_camera_and_is_told_what_to_change_with_a_coarse_one(tmp_path, monkeypatch):
