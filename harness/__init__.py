@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from harness.measurement import measure
     from harness.prediction import simulate
     from harness.radiation import upsets
-    from harness.studies.reporting import compare, report
+    from harness.studies.comparing import compare
+    from harness.studies.reporting import report
     from harness.validation import validate
     from workloads.detection.plan import Settings
     from workloads.imagery.camera import Camera
@@ -37,7 +38,7 @@ _HOMES = {
     "Camera": "workloads.imagery.camera",
     "Settings": "workloads.detection.plan",
     "calibrate": "harness.calibration",
-    "compare": "harness.studies.reporting",
+    "compare": "harness.studies.comparing",
     "compile_kernels": "harness.compilation",
     "detect": "harness.detection",
     "evaluate": "harness.evaluation",

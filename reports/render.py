@@ -10,6 +10,7 @@ from reports.html import as_html, as_svg
 from reports.markdown import as_markdown
 from reports.record import Results, Workload
 from reports.sections import answer, papers
+from reports.sections.designs import designs
 from reports.sections.evidence import evidence
 from reports.sections.mission import mission
 from reports.sections.tables import Chips, candidate_table, key_to, requirement_table
@@ -52,7 +53,7 @@ def _figure_file(figure: Chart | Photo, mark: str) -> str | bytes:
 
 def _questions(results: Results) -> list[Workload]:
     """The workloads that ask for a decision. A paper's variants without limits are only compared."""
-    return [w for w in results.workloads if w.budget.limits or w.mission or not getattr(w, "paper", "")]
+    return [w for w in results.workloads if w.budget.limits or w.mission or not w.paper]
 
 
 def blocks_of(results: Results) -> Iterator[Block]:
@@ -70,7 +71,7 @@ def blocks_of(results: Results) -> Iterator[Block]:
     if results.claim:
         yield from papers.claim(results.claim, chips)
     for paper in papers.PAPERS:
-        compared = [w for w in results.workloads if getattr(w, "paper", "") == paper and w not in questions]
+        compared = [w for w in results.workloads if w.paper == paper and w not in questions]
         sheets = list({sheet.dataset: sheet for sheet in results.ablations if sheet.paper == paper}.values())
         if compared or sheets:
             yield from papers.introduction(paper)
@@ -80,6 +81,7 @@ def blocks_of(results: Results) -> Iterator[Block]:
             detail = [*_notes(workload), *trade_offs(workload, chips)[:1], *papers.gains_for_the_time(workload, chips)]
             yield Fold("The method, a plot and every candidate", [*detail, *_every_candidate(workload, chips)])
         yield from papers.ablations(sheets)
+    yield from designs(results.designs)
     yield from evidence(chips)
 
 

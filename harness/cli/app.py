@@ -9,6 +9,7 @@ import typer
 
 from harness.cli import (
     chips,
+    comparing,
     data,
     design,
     detection,
@@ -26,7 +27,7 @@ from targets.errors import TargetError
 from workloads.errors import WorkloadError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (studies, predicting, chips, detection, evaluation, radiation, execution, training, design):
+for module in (studies, comparing, predicting, chips, detection, evaluation, radiation, execution, training, design):
     app.add_typer(module.app)
 app.add_typer(data.app, name="dataset")
 app.add_typer(maintenance.app, name="rebuild")

@@ -1,6 +1,5 @@
-"""report and compare."""
+"""report."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,6 @@ from typer import Argument, Exit, Option, Typer
 
 import harness
 from harness.cli import options
-from harness.cli.options import print_json, show
 
 app = Typer()
 
@@ -63,29 +61,3 @@ def report(
             ]
         print(summary(results, closing))
     raise Exit(0 if succeeded(results) else 1)
-
-
-@app.command()
-def compare(
-    old: Annotated[Path, Argument(metavar="OLD.json")],
-    new: Annotated[Path, Argument(metavar="NEW.json")],
-    tolerance: Annotated[float, Option(min=0, help="The share by which latency, energy or memory may rise.")] = 0.05,
-    map_tolerance: Annotated[float, Option(min=0, help="How far mAP (0 to 1) may fall.")] = 0.005,
-    as_json: options.Json = False,
-) -> None:
-    """Show what changed between two result files, and fail on a regression."""
-    from reports.document import Table
-
-    changes = harness.compare(old, new, tolerance, map_tolerance)
-    regressions = sum(change.regression for change in changes)
-    if as_json:
-        print_json({"regressions": regressions, "changes": [asdict(change) for change in changes]})
-    elif changes:
-        rows = [[c.candidate, c.quantity, c.old, c.new, "regression" * c.regression] for c in changes]
-        show(
-            Table(["Candidate", "Quantity", "Old", "New", ""], rows),
-            f"{len(changes)} changes, {regressions} of them regressions.",
-        )
-    else:
-        show("Nothing changed.")
-    raise Exit(1 if regressions else 0)

@@ -1,4 +1,4 @@
-"""`report` and `compare`."""
+"""`report`: a study run, and its report written."""
 
 import re
 from collections.abc import Sequence
@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.inputs import InputError, SizeLike, Source, optional_size
-from reports import compare as comparing
-from reports.load import load_results
+from harness.studies.comparing import saved_results
 from reports.record import Results
 from reports.render import FIGURE, FILES, render
-from workloads.files import explained
 from workloads.outputs import check_outputs, kind_of, mark, write_outputs
 
 if TYPE_CHECKING:
@@ -45,7 +43,7 @@ def report(
             raise InputError(
                 f"{study}: holds finished results, so it can only be drawn again; give the study file to change it"
             )
-        results = _saved(Path(study))
+        results = saved_results(Path(study))
     else:
         from harness.studies.results import run_study
         from harness.studies.spec import PAPERS, Study, read_study
@@ -72,11 +70,6 @@ def report(
     return results
 
 
-def _saved(path: Path) -> Results:
-    with explained(Results, path):
-        return load_results(path)
-
-
 def _from_here(name: Source, folder: Path) -> str:
     """The study's own paths are relative to its folder; an option's are not."""
     return str(Path(name).absolute() if folder != Path() and Path(name).is_file() else name)
@@ -101,8 +94,3 @@ def write_report(results: Results, out: Path) -> None:
     write_outputs(files)
     for path in set(old) - files.keys():
         path.unlink()
-
-
-def compare(old: Source, new: Source, tolerance: float = 0.05, map_tolerance: float = 0.005) -> list[comparing.Change]:
-    """What changed between two `results.json` files, or two of pytest-benchmark's."""
-    return comparing.compare(_saved(Path(old)), _saved(Path(new)), tolerance, map_tolerance)

@@ -28,7 +28,7 @@ def recommendation(workload: Workload, chips: Chips) -> Text:
     best = chips.results.candidates[workload.decision.choice]
     name, verdict = chips.describe(best), best.verdict
     if not verdict:
-        return Text(f"With no budget to judge by, the best on accuracy, evidence and energy is {name}.", "answer")
+        return Text(f"With no budget to judge by, the choice is {name}, by accuracy, evidence and energy.", "answer")
     unmet = listed(check.requirement.label for check in verdict.unmet if check.outcome == verdict.outcome)
     every = f"all {len(verdict.checks)} requirements" if len(verdict.checks) > 2 else "every requirement"
     text = {

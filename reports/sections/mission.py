@@ -1,6 +1,5 @@
 """What the mission asks of the chosen candidate: the camera, the orbit's ledger, and radiation."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from reports.chart import Axis, Chart, Line, Point
@@ -75,15 +74,11 @@ def _upsets(workload: Workload) -> Iterator[Row]:
 def _camera(workload: Workload) -> Iterator[Block]:
     scores = [(found.accuracy.gsd_m, found) for found in workload.resolutions if found.accuracy.gsd_m]
     if scores:
-        curves = defaultdict(list)
-        for gsd_m, found in scores:
-            curves[found.model, found.scale].append((gsd_m, found.accuracy.map50.value))
-        names = [f"{model} at scale {amount(scale)}" if scale != 1 else model for model, scale in curves]
         points = [
             Point(
                 gsd_m,
                 found.accuracy.map50.value,
-                f"{found.model} at {amount(gsd_m, 'm')}: mAP50 {ranged(found.accuracy.map50, '.3f')}",
+                f"At {amount(gsd_m, 'm')}, scaled by {amount(found.scale)}: mAP50 {ranged(found.accuracy.map50, '.3f')}",
                 None,
                 y_span=found.accuracy.map50.span,
             )
@@ -92,11 +87,12 @@ def _camera(workload: Workload) -> Iterator[Block]:
         mission_m = workload.mission and workload.mission.gsd_m
         yield Chart(
             "Accuracy against ground resolution",
-            f"Scores of {', '.join(names)} on the data, resampled to each resolution. Bars are 90% intervals.",
+            f"{scores[0][1].model} on the data, resampled to each resolution and fed at the scale that scores best. "
+            "Bars are 90% intervals.",
             Axis("Metres a pixel", log=True, limit=mission_m, limit_text=f"this camera, {amount(mission_m or 0, 'm')}"),
             Axis("mAP50"),
             points,
-            lines=[Line(curve) for curve in curves.values()],
+            lines=[Line([(point.x, point.y) for point in points])],
         )
     if workload.object_sizes:
         yield Text("The median of the labelled objects' longer sides.")

@@ -122,7 +122,7 @@ def _verdict_cell(candidate: Candidate) -> Cell:
     if not candidate.verdict:
         return Cell("")
     outcome, unmet = candidate.verdict.outcome, candidate.verdict.unmet
-    reasons = [check.requirement.label.rpartition(", to ")[2] for check in unmet if check.outcome == outcome]
+    reasons = [check.requirement.label for check in unmet if check.outcome == outcome]
     return Cell("", _OUTCOMES.index(outcome), outcome, ", ".join(reasons))
 
 
