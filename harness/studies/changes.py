@@ -9,12 +9,12 @@ from harness.studies.details import resolutions
 from harness.studies.scenes import SEARCHED_TILES
 from harness.studies.trial import Entry, Trial
 from reports.record import CAPACITY, KEEP_UP, REQUIREMENTS, Budget, Candidate, Check, Ledger
+from reports.record.budget import OF_AN_ORBIT
 from reports.record.workload import Value
 from reports.verdict import judge
 
 LIGHT_MODELS = ("yolo11n", "yolov5n")
 _SCORES = {key for key, requirement in REQUIREMENTS.items() if not requirement.resource}
-_BY_DUTY = {"average_power_w", "radiator_m2", "downlink_gb_per_day"}
 _BY_WORK = {"latency_ms", KEEP_UP, "energy_mj", "average_power_w", "radiator_m2", "memory_mb", CAPACITY}
 _NARROWEST_PX = 128
 
@@ -60,11 +60,11 @@ def _of_the_mission(trial: Trial, missed: set[str], runner: Runner) -> Iterator[
     mission, margin = trial.spec.mission, trial.spec.budget.margin
     if not (mission and trial.flight):
         return
-    if missed & _BY_DUTY:
-        duty = _most(trial, _BY_DUTY, lambda ledger: ledger.greatest_duty or 0)
+    if missed & OF_AN_ORBIT:
+        duty = _most(trial, OF_AN_ORBIT, lambda ledger: ledger.greatest_duty or 0)
         yield [Change("mission", "duty", _rounded(duty, math.floor))] if 1e-4 <= duty < mission.duty else []
     if KEEP_UP in missed:
-        lines = _most(trial, _BY_DUTY | {KEEP_UP}, lambda ledger: ledger.lines_per_s.span[0])
+        lines = _most(trial, OF_AN_ORBIT | {KEEP_UP}, lambda ledger: ledger.lines_per_s.span[0])
         pace = min(lines / trial.flight.track.lines_per_s * (1 - margin), 0.95)
         widths = [mission.width_px * pace * share for share in (1, 0.85, 0.7, 0.5)]
         yield [
@@ -110,7 +110,7 @@ def _missed(candidate: Candidate) -> set[str]:
     return {check.limit for check in candidate.verdict.unmet} if candidate.verdict else set()
 
 
-def _most(trial: Trial, limits: set[str], figure: Callable[[Ledger], float]) -> float:
+def _most(trial: Trial, limits: frozenset[str], figure: Callable[[Ledger], float]) -> float:
     """The greatest figure among the candidates that miss only those limits; failing that, the nearest one's."""
     candidates = [entry.candidate for entry in trial.order]
     return max(figure(c.ledger) for c in [c for c in candidates if _missed(c) <= limits] or candidates[:1] if c.ledger)

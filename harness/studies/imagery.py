@@ -1,11 +1,14 @@
 """A study's labelled imagery, read once and pinned to its content."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.cache import digest
+from pydantic import TypeAdapter
+
+from harness.cache import code_digest, digest, keep, recall
 from harness.conventions import settle
 from harness.loading import Loaded
 from harness.studies.spec import WorkloadSpec
@@ -21,6 +24,15 @@ from workloads.scoring.classes import to_dataset_classes
 from workloads.scoring.run import require_images
 
 _KEY = "`data_gsd_m`"
+_CONVENTIONS = TypeAdapter(Conventions)
+_LIBRARIES = ("numpy", "scipy", "onnx", "opencv", "pillow", "rasterio", "shapely")
+
+
+@cache
+def library_versions() -> list[str]:
+    """Of those that a score passes through, under whichever name each was installed, such as onnxruntime-gpu."""
+    found = (f"{each.name} {each.version}".lower() for each in metadata.distributions())
+    return sorted({text for text in found if text.startswith(_LIBRARIES)})
 
 
 class View(NamedTuple):
@@ -71,7 +83,11 @@ class Imagery:
         require_images(self.scored)
         if card.class_names:  # before the long part
             to_dataset_classes([], card.class_names, self.scored, card.name, spec.rename)
-        return settle(model, Settings(fit=spec.fit), self.training, spec.rename, spec.bands or None)
+        asked = (Settings(fit=spec.fit), self.training, spec.rename, spec.bands or None)
+        key = digest(code_digest(), library_versions(), card.name, model.digest, self._key, asked[0], asked[2:])
+        if (kept := recall(key)) is None:
+            keep(key, kept := _CONVENTIONS.dump_json(replace(settle(model, *asked), trials=())))
+        return _CONVENTIONS.validate_json(kept)
 
 
 def read_imagery(path: Path, spec: WorkloadSpec) -> Imagery:

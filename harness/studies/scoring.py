@@ -1,26 +1,16 @@
 """The job that scores one model in one arithmetic and tiling, for all the chips that share them."""
 
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from importlib import metadata
+from functools import cached_property
 
 from harness.cache import code_digest, digest
 from harness.evaluation import Evaluation, Scoring, score_model
 from harness.radiation import try_upsets
-from harness.studies.imagery import View
+from harness.studies.imagery import View, library_versions
 from harness.studies.subjects import Subject
 from reports.record import Accuracy, Figure, Record
 from reports.wording import size
 from workloads.scoring.bootstrap import Spread, tied
-
-_LIBRARIES = ("numpy", "scipy", "onnx", "opencv", "pillow", "rasterio", "shapely")
-
-
-@cache
-def library_versions() -> list[str]:
-    """Of those that a score passes through, under whichever name each was installed, such as onnxruntime-gpu."""
-    found = (f"{each.name} {each.version}".lower() for each in metadata.distributions())
-    return sorted({text for text in found if text.startswith(_LIBRARIES)})
 
 
 class Scored(Record):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.studies.trial import Entry, Trial
 from reports.record import CAPACITY, KEEP_UP, Check, NextStep
+from reports.record.budget import OF_AN_ORBIT
 
 _MOST_BOARDS = 2
 _TABLE, _CHIP = "timings.csv", "my-board.toml"
@@ -24,6 +25,11 @@ def next_steps(trial: Trial) -> list[NextStep]:
     if trial.passes:
         tightest = [check for check in best.candidate.verdict.checks if check.limit in _BY_BOARD][:1]
         return [_on_the_board(best, tightest, "confirm")] if tightest else []
+    of_an_orbit = [key for key in trial.spec.budget.limits if key in OF_AN_ORBIT]
+    if of_an_orbit and not trial.spec.mission:
+        return [
+            NextStep(text=f"To judge {' and '.join(of_an_orbit)}, add a [mission] to the study.", limits=of_an_orbit)
+        ]
     open_checks = [
         (entry, [check for check in verdict.unmet if check.limit in _BY_BOARD])
         for entry in trial.nearest()

@@ -50,6 +50,7 @@ class Requirement(NamedTuple):
 
 
 KEEP_UP, CAPACITY = "scene interval", "memory capacity"
+OF_AN_ORBIT = frozenset({"average_power_w", "radiator_m2", "downlink_gb_per_day"})  # these need a mission
 # Every budget key, and the two limits that come from the mission and the chip.
 REQUIREMENTS = {
     "latency_ms": Requirement("latency", "ms", "latency_ms"),
