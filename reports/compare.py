@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import PurePath
 
 from reports.record import REQUIREMENTS, Candidate, Figure, Results
@@ -11,6 +12,14 @@ from reports.wording import describe, number, ranged
 
 _FIELDS = {requirement.field: requirement for requirement in REQUIREMENTS.values()}
 Pair = tuple[Candidate, Candidate]
+Key = Callable[[Candidate], Hashable]
+# How an old and a new candidate are known to be one, in the order tried: on the same chip; on a chip and then on
+# the file calibrated from it, or the reverse; and at another scale.
+_PAIRINGS = [
+    (attrgetter(old, *rest), attrgetter(new, *rest))
+    for rest in (["scale"], [])
+    for old, new in (("target", "target"), ("target", "based_on"), ("based_on", "target"))
+]
 
 
 @dataclass(frozen=True)
@@ -27,8 +36,8 @@ def compare(old: Results, new: Results, tolerance: float = 0.05, map_tolerance: 
     """A regression is a cost up by more than `tolerance`, a score down by more than `map_tolerance`, a worse
     verdict, other data, a candidate or figure that is gone, or a measurement above its prediction's interval."""
     before, after, changes = old.candidates, new.candidates, list[Change]()
-    for identity in (_identity, _family):
-        pairs, before, after = _paired(before, after, identity)
+    for keys in _PAIRINGS:
+        pairs, before, after = _paired(before, after, *keys)
         changes += [change for pair in pairs for change in _differences(*pair, tolerance, map_tolerance)]
     timed = [*_against_predictions(before, after), *_against_predictions(after, before, backwards=True)]
     if timed:  # a few runs on one board are not meant to cover a whole study
@@ -40,27 +49,19 @@ def compare(old: Results, new: Results, tolerance: float = 0.05, map_tolerance: 
     return sorted(changes, key=lambda change: not change.regression)
 
 
-def _identity(c: Candidate) -> Hashable:
-    return _family(c), c.target, c.scale
-
-
-def _family(c: Candidate) -> Hashable:
-    """A calibrated chip is the chip that it came from. Batch and instances are results of the search."""
-    return c.workload, c.model, c.based_on or c.target, c.setting, c.tile_limit_wh, c.scene_wh, _is_measured(c)
-
-
 def _paired(
-    before: list[Candidate], after: list[Candidate], identity: Callable[[Candidate], Hashable]
+    before: list[Candidate], after: list[Candidate], old_chip: Key, new_chip: Key
 ) -> tuple[list[Pair], list[Candidate], list[Candidate]]:
-    """The pairs, and what is left of each side."""
+    """The pairs, and what is left of each side. Batch and instances are results of the search, so they may differ."""
 
-    def keyed(candidates: list[Candidate]) -> Iterator[tuple[Hashable, Candidate]]:
+    def keyed(candidates: list[Candidate], chip: Key) -> Iterator[tuple[Hashable, Candidate]]:
         seen: Counter[Hashable] = Counter()
-        for candidate in candidates:
-            seen[key := identity(candidate)] += 1
-            yield (key, seen[key]), candidate
+        for c in candidates:
+            key = (c.workload, c.model, chip(c), c.setting, c.tile_limit_wh, c.scene_wh, _is_measured(c))
+            seen[key] += 1
+            yield (key, seen[key]), c
 
-    old, new = dict(keyed(before)), dict(keyed(after))
+    old, new = dict(keyed(before, old_chip)), dict(keyed(after, new_chip))
     pairs = [(old.pop(key), new.pop(key)) for key in list(old) if key in new]
     return pairs, list(old.values()), list(new.values())
 

@@ -30,7 +30,7 @@ Ladder = list[Change]  # of one key, the smallest change first
 
 def ladders(trial: Trial, runner: Runner, first: bool) -> Iterator[Ladder]:
     """For each key that bears on what the nearest candidates miss. The least painful come first."""
-    missed = {limit for entry in trial.nearest() for limit in _missed(entry.candidate)}
+    missed = {limit for entry in trial.nearest() for limit in _missed(trial, entry.candidate)}
     spec, scored = trial.spec, bool(trial.scores or trial.topic.imagery)
     for key in ("power_modes", "precisions", "units"):
         if getattr(spec, key):
@@ -106,14 +106,18 @@ def _enough(check: Check) -> float | None:
     return _rounded(high * check.stated / check.allowed, math.ceil)
 
 
-def _missed(candidate: Candidate) -> set[str]:
-    return {check.limit for check in candidate.verdict.unmet} if candidate.verdict else set()
+def _missed(trial: Trial, candidate: Candidate) -> set[str]:
+    """A score that a trial left out to save time is not a miss."""
+    unmet = candidate.verdict.unmet if candidate.verdict else []
+    return {check.limit for check in unmet} - (_SCORES if trial.scene.view and not candidate.accuracy else set())
 
 
 def _most(trial: Trial, limits: frozenset[str], figure: Callable[[Ledger], float]) -> float:
     """The greatest figure among the candidates that miss only those limits; failing that, the nearest one's."""
     candidates = [entry.candidate for entry in trial.order]
-    return max(figure(c.ledger) for c in [c for c in candidates if _missed(c) <= limits] or candidates[:1] if c.ledger)
+    return max(
+        figure(c.ledger) for c in [c for c in candidates if _missed(trial, c) <= limits] or candidates[:1] if c.ledger
+    )
 
 
 def _rounded(value: float, direction: Callable[[float], int]) -> float:

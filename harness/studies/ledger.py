@@ -122,7 +122,8 @@ class Flight:
         if not false:
             most = 1e6 / self.mission.gsd_m**2 if assumed is None else assumed
             false = Figure(value=assumed or 0, low=assumed or 0, high=most, grade="datasheet")
-        return derived(lambda per_km2: self.clear_share * (self.objects_per_km2 + per_km2), false)
+        objects = Figure(value=self.objects_per_km2, grade="datasheet")
+        return derived(lambda true, alarms: self.clear_share * (true + alarms), objects, false)
 
     def _power(
         self, candidate: Candidate, mean_ms: Figure, mean_mj: Figure | None, interval_s: float
