@@ -5,8 +5,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from targets.backends.onnx_runtime import open_runner
-from targets.graph.kernels import kernels_of
 from targets.graph.network import read_network
+from targets.graph.traced import graph_of
+from targets.plan import plan
 
 
 class Graph:
@@ -46,8 +47,21 @@ class Graph:
         return model
 
 
+def traced(model, size_wh=(64, 64), batch=1):
+    return graph_of(read_network("test", model), size_wh, batch)
+
+
 def kernels(model, size_wh=(64, 64), batch=1):
-    return kernels_of(read_network("test", model), size_wh, batch)
+    return plan(traced(model, size_wh, batch), "fp32")
+
+
+def quantised_by_onnx_runtime(model, batch, path, form="QDQ", **options):
+    from onnxruntime import quantization
+
+    feeds = iter([{"image": batch}])
+    reader = type("Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(feeds, None)})()
+    quantization.quantize_static(model, path, reader, quantization.QuantFormat[form], **options)
+    return onnx.load(path)
 
 
 def reference(model, batch):

@@ -1,6 +1,7 @@
 """An ONNX file rewritten to round as a plan says: stored weights, and each kernel's result. Sums stay exact."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import onnx_ir as ir
 from targets.backends.onnx_runtime import AS_WRITTEN, open_runner
 from targets.backends.runner import usable_cores
 from targets.chips.rules import Precision
+from targets.errors import TargetError
 from targets.graph.network import read_network
 from targets.graph.nodes import Array, Scale
 from targets.graph.spelling import RESHAPED
@@ -23,12 +25,15 @@ _CONTRIBUTED = "com.microsoft"  # ONNX Runtime's own Q and DQ exist at every ops
 
 def measured_ranges(plan: Plan, model: onnx.ModelProto, batches: Iterable[Array]) -> Ranges:
     """The least and greatest value, in FP32 over `batches`, of every tensor that needs a scale."""
+    batches = iter(batches)
+    if (first := next(batches, None)) is None:
+        return {}
     file, names = _in_fp32(plan, model), scaled_tensors(plan.graph, plan.kernels)
     tensors = [file.values[name.removesuffix(RESHAPED)] for name in names]
     ends = [file.add(op, [tensor], keepdims=0) for op in ("ReduceMin", "ReduceMax") for tensor in tensors]
     file.graph.outputs[:] = ends
     run = open_runner(plan.name, file.finished(), usable_cores()).run
-    lows, highs = np.split(np.array([run(batch) for batch in batches]), 2, 1)
+    lows, highs = np.split(np.array([run(batch) for batch in chain([first], batches)]), 2, 1)
     return dict(zip(names, zip(lows.min(0).tolist(), highs.max(0).tolist(), strict=True), strict=True))
 
 
@@ -81,7 +86,8 @@ def _is_real(plan: Plan, name: str) -> bool:
 def _rounded(file: Surgery, value: ir.Value, precision: Precision, scale: Scale | None) -> ir.Value:
     if precision == "fp16":
         return file.add("Cast", [file.add("Cast", [value], to=onnx.TensorProto.FLOAT16)], to=onnx.TensorProto.FLOAT)
-    assert scale is not None  # `Plan.scaled` gives one to all that INT8 touches
+    if scale is None:
+        raise TargetError(f"{value.name!r} has no INT8 scale; give images to take its range from")
     grid = [file.constant(np.array(scale.step, np.float32)), file.constant(np.array(scale.zero, np.int8))]
     return file.add("DequantizeLinear", [file.add("QuantizeLinear", [value, *grid], _CONTRIBUTED), *grid], _CONTRIBUTED)
 

@@ -198,5 +198,5 @@ class Plan:
         )
 
     def scaled(self, ranges: Ranges) -> Self:
-        """With a scale for every tensor that INT8 touches. A Q/DQ file's own ranges come before `ranges`."""
+        """With a scale for each tensor that INT8 touches and that has a range. A Q/DQ file's own come first."""
         return replace(self, scales=scales_for(self.graph, self.kernels, ranges, self.quantiser))

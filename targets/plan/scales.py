@@ -49,6 +49,10 @@ def _allowed(steps: Array, quantiser: Quantiser) -> Array:
     return steps.astype(np.float32)
 
 
+def _of(group: Sequence[str], ranges: Ranges) -> list[tuple[float, float]]:
+    return [ranges[member] for member in group if member in ranges]
+
+
 def scaled_tensors(graph: Graph, kernels: Sequence[Kernel]) -> list[str]:
     """What INT8 kernels read and write, and the values inside them, which a look-up table needs."""
     small = [kernel for kernel in kernels if kernel.precision == "int8"]
@@ -67,8 +71,7 @@ def scales_for(graph: Graph, kernels: Sequence[Kernel], ranges: Ranges, quantise
     stated = {graph.buffer_of.get(name, name): scale.range for name, scale in graph.network.stated_scales.items()}
     scales: dict[str, Scale] = {}
     for name, group in groups.items():
-        if name not in scales:
-            known = [stated[member] for member in group if member in stated] or [ranges[member] for member in group]
+        if name not in scales and (known := _of(group, stated) or _of(group, ranges)):
             if not np.isfinite(known).all():
                 raise TargetError(f"{graph.name}: {name!r} holds values that are not finite, so it has no INT8 scale")
             scales |= dict.fromkeys(
