@@ -8,7 +8,6 @@ import onnx
 
 from harness.inputs import Size, Source, stamp
 from targets.chips.spec import Precision
-from targets.graph.kernels import KernelList, kernels_of
 from targets.graph.network import Network, is_quantised, read_network
 from targets.graph.traced import Graph, graph_of
 from workloads.detection.plan import SCORING_CONFIDENCE
@@ -36,12 +35,7 @@ class Loaded(Model):
         usual_batch = self.card.fixed_batch or 1
         return graph_of(self.network, self.card.input_size(size_wh), usual_batch if batch is None else batch)
 
-    def kernels(self, size_wh: Size | None = None, batch: int | None = None) -> KernelList:
-        return kernels_of(
-            self.network,
-            self.card.input_size(size_wh),
-            (self.card.fixed_batch or 1) if batch is None else batch,
-        )
+    kernels = graph
 
     def under(self, conventions: Conventions, confidence: float = SCORING_CONFIDENCE) -> Self:
         """The model fed in this way, with any score threshold in its graph lowered to `confidence`."""
