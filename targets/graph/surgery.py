@@ -51,8 +51,8 @@ class Surgery:
         return node.outputs[0]
 
     def rewrite(self, node: ir.Node, op: str) -> None:
-        """Make a node a plain operator of its first input."""
-        node.op_type, node.domain, node.outputs[0].type = op, "", None
+        """Make a node a plain FP32 operator of its first input."""
+        node.op_type, node.domain, node.outputs[0].dtype = op, "", ir.DataType.FLOAT
         node.attributes.clear()
         node.resize_inputs(1)
 

@@ -53,7 +53,7 @@ def as_lowered(program):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_pricing_emulation_and_lowering_have_the_same_kernels_and_precisions(detector, name):
     chip, model = load_chip(name), model_of(detector)
-    for unit, precision in ((unit, precision) for unit in chip.units for precision in chip.units[unit].macs_per_cycle):
+    for unit, precision in [(key, found) for key in chip.units for found in chip.units[key].macs_per_cycle]:
         inference = harness.simulate(detector, name, unit=unit, precision=precision).inference
         priced = as_priced(inference)
         assert len(priced) >= 7

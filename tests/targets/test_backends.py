@@ -1,8 +1,11 @@
+import numpy as np
 import pytest
+from onnxruntime.quantization import QuantType
 
 import harness
 from targets.backends import timing
 from targets.errors import TargetError
+from tests.graphs import Graph, quantised_by_onnx_runtime, reference
 
 
 def test_a_slow_first_call_is_reported_apart(monkeypatch):
@@ -15,3 +18,10 @@ def test_a_slow_first_call_is_reported_apart(monkeypatch):
 def test_a_missing_provider_is_an_error_not_the_cpu():
     with pytest.raises(TargetError, match="no provider 'nonesuch'"):
         harness.measure("yolov5n", size=64, provider="nonesuch")
+
+
+def test_a_quantised_files_sums_do_not_saturate(tmp_path):
+    g, batch = Graph(), np.ones((1, 3, 8, 8), np.float32)
+    model = g.model(g("Conv", "image", np.ones((4, 3, 3, 3))))
+    file = quantised_by_onnx_runtime(model, batch, tmp_path / "q.onnx", activation_type=QuantType.QUInt8)
+    assert reference(file, batch)[0] == pytest.approx(27, abs=0.2)
