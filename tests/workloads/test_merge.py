@@ -66,6 +66,19 @@ def test_a_fragment_does_not_survive_even_if_it_scores_higher():
     assert merge_whole(tiles, TWO_TILES).xyxy.tolist() == [[630, 100, 670, 140]]
 
 
+@pytest.mark.parametrize("gap", [0, 3, 6])
+def test_a_whole_box_at_an_edge_is_kept_though_the_next_tile_misses_it(gap):
+    box = Boxes.of([600, 100, 640 - gap, 140], 0, 0.99)
+    assert listed(merge_whole([box, Boxes.of()], TWO_TILES)) == listed(box)
+    assert listed(merge_whole([box, Boxes.of([590, 90, 700, 190], 1, 0.01)], TWO_TILES))[0] == listed(box)[0]
+
+
+def test_a_piece_yields_to_the_tile_that_saw_what_it_is_a_piece_of():
+    wing, aircraft = Boxes.of([610, 100, 640, 120], 0, 0.9), Boxes.of([608, 80, 700, 160], 1, 0.8)
+    assert listed(merge_whole([wing, aircraft], TWO_TILES)) == listed(aircraft)
+    assert len(merge_whole([Boxes.of(wing.xyxy, 0, 0.1), Boxes.of()], TWO_TILES)) == 0
+
+
 @pytest.mark.parametrize("shift", [0, 440])
 def test_a_neighbour_is_not_swallowed(shift):
     boxes = Boxes.of([[0, 0, 200, 200], [90, 50, 110, 70]]).moved((shift, 0))

@@ -19,6 +19,7 @@ PAPER_MARGIN_PX = 10  # T in the tiled paper's equation 3
 _CUT_MARGIN_PX = 6  # detectors stop a cut object's box a few pixels short of the edge
 _SAME_IOU = 0.5
 _PIECE_INSIDE = 0.6  # a wing tip's box lies inside its aircraft's without filling it
+_CONFIDENT = 0.25
 
 
 def merge_paper(tiles: Sequence[Boxes], plan: TilePlan, iou_threshold: float) -> Boxes:
@@ -39,17 +40,22 @@ def merge_whole(tiles: Sequence[Boxes], plan: TilePlan) -> Boxes:
     near_xyxy = intersection(seen, windows + np.array([-1, -1, 1, 1]))
     at_seam = np.flatnonzero(_tiles_touched(near_xyxy, plan) > 1)  # most boxes are not, and need no geometry
     near = rectangles(near_xyxy[at_seam])
-    first, second = at_seam[shapely.STRtree(near).query(near)]
+    first, second = pairs = at_seam[shapely.STRtree(near).query(near)]
     rivals = (tile_of[first] < tile_of[second]) & (boxes.classes[first] == boxes.classes[second])
     first, second = _matches(first[rivals], second[rivals], boxes, seen, windows, is_piece)
     group_of = _group(first, second, tile_of)
 
-    # A lone piece is overruled by a neighbouring tile that saw all of it, and beyond, and found nothing.
+    # A lone piece is overruled by a neighbouring tile that saw all of it, and beyond, and found something else or
+    # nothing. But a box at an edge may be a whole object that the neighbour missed, so a confident one needs a rival.
     position, tile_index = shapely.STRtree(rectangles(plan.windows)).query(near)
     box_index, other = at_seam[position], plan.windows[tile_index]
     clear = ~_cut_sides(boxes.xyxy[box_index], other, plan, _CUT_MARGIN_PX).any(axis=1)
     overruled = np.bincount(box_index, clear, len(boxes)).astype(bool) & is_piece
     overruled &= np.bincount(group_of, minlength=len(boxes))[group_of] == 1
+    first, second = pairs[:, tile_of[pairs[0]] != tile_of[pairs[1]]]
+    inside = area(intersection(boxes.xyxy[first], boxes.xyxy[second])) > _PIECE_INSIDE * area(boxes.xyxy[first])
+    has_rival = np.bincount(first, inside & (boxes.scores[second] > _CONFIDENT), len(boxes)) > 0
+    overruled &= has_rival | (boxes.scores <= _CONFIDENT)
     return _one_per_group(boxes[~overruled], group_of[~overruled], cut[~overruled])
 
 

@@ -9,6 +9,7 @@ from onnx import numpy_helper
 
 _LEARNED = ("Conv", "QLinearConv", "Gemm", "MatMul")
 _PASSES_ON = ("Identity", "Cast", "Unsqueeze", "Reshape", "DequantizeLinear")
+_SELECTS = (*_PASSES_ON, "Squeeze", "Transpose", "Gather", "Slice", "Trilu", "ReduceMax")
 
 
 class Head:
@@ -69,7 +70,7 @@ class Head:
         for node in self.after:
             if node.op_type == "NonMaxSuppression" and len(node.input) > 4:
                 place = 4
-            elif node.op_type in ("Greater", "GreaterOrEqual") and not self._is_a_size(node.input[0]):
+            elif node.op_type in ("Greater", "GreaterOrEqual") and not self._is_geometry(node.input[0]):
                 place = 1
             else:
                 continue
@@ -86,9 +87,13 @@ class Head:
             name = node.input[0]
         return node is not None and node.op_type == "Softmax"
 
-    def _is_a_size(self, name: str) -> bool:
-        """Tiny boxes are dropped by the same comparison, made on a difference of corners."""
-        return name in self._makers and self._makers[name].op_type == "Sub"
+    def _is_geometry(self, name: str, depth: int = 8) -> bool:
+        """Tiny and overlapping boxes are dropped by the same comparison, made on a difference or on a ratio."""
+        node = self._makers.get(name)
+        if node is None or not depth or node.op_type in ("Sub", "Div"):
+            return node is not None and node.op_type in ("Sub", "Div")
+        sources = node.input if node.op_type in ("Mul", "Where") else node.input[: node.op_type in _SELECTS]
+        return any(self._is_geometry(source, depth - 1) for source in sources)
 
 
 def keeping_scores_above(model: onnx.ModelProto, confidence: float) -> onnx.ModelProto:
