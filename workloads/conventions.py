@@ -15,7 +15,7 @@ from workloads.detection.pipeline import Detector, RunBatch, of_image, to_tensor
 from workloads.detection.plan import Settings, plan_for, size_to_fit
 from workloads.errors import WorkloadError
 from workloads.imagery.scene import ArrayScene, resized
-from workloads.models.card import PIXELS, Conventions, ModelCard, Trial
+from workloads.models.card import PIXELS, Colour, Conventions, ModelCard, Trial
 from workloads.scoring.classes import to_dataset_classes
 from workloads.scoring.precision import score
 
@@ -23,7 +23,7 @@ _MOST_SCENES, _MOST_TILES = 12, 40  # for each trial
 _REGION_TILES = 3  # a side, of the part of a large scene that is tried
 _MOST_SHRINKING = 16  # nobody resizes a scene by more to fit it to a network
 _CONFIDENCE = 0.01
-_LEAST_LEAD = 0.03  # of mAP50
+_LEAST_LEAD, _GOOD_SCORE = 0.03, 0.5  # of mAP50
 
 
 def probe(card: ModelCard, run: RunBatch) -> Outputs:
@@ -106,7 +106,10 @@ class Trials:
         ranges = _ranges(self._card) if "pixels" in questions else [start.pixels]
         chosen = self._winner(start, [replace(start, fit=fit, pixels=pixels) for fit in fits for pixels in ranges])  # type: ignore[arg-type]
         if "colour" in questions:
-            chosen = self._winner(chosen, [replace(chosen, colour="bgr" if chosen.colour == "rgb" else "rgb")])
+            # A model that is doing badly may be blind in this colour order, so every way is tried in the other.
+            doubted = [chosen] if self._score(chosen) > _GOOD_SCORE else list(self._scores)
+            other: Colour = "bgr" if start.colour == "rgb" else "rgb"
+            chosen = self._winner(chosen, [replace(way, colour=other) for way in doubted])
         if "fit" in questions and chosen.fit == "resize" and not chosen.stretch:
             chosen = self._winner(chosen, [replace(chosen, stretch=True)])
         if "first_class" in self._card.unstated and self._layout == "torchvision":

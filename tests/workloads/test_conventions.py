@@ -180,9 +180,14 @@ def test_the_digest_follows_every_file_and_no_path(tmp_path):
 def test_a_scale_travels_in_the_metadata_and_format_1_opens(tmp_path):
     card = ModelCard("m", ("roof",), scale=1 / 3, gsd_m=0.5, usual_wh=(64, 64))
     model = colour_detector(tmp_path / "m.onnx", SEEN["0-1"], orbitbench=card.metadata()["orbitbench"])
-    assert (plan_for(model_of(model).card, (192, 192), harness.Settings()).scene_wh, model_of(model).card.gsd_m) == ((64, 64), 0.5)
+    assert (plan_for(model_of(model).card, (192, 192), harness.Settings()).scene_wh, model_of(model).card.gsd_m) == (
+        (64, 64),
+        0.5,
+    )
     assert harness.evaluate(roofs(tmp_path / "roofs", 192), model).map50 == 1
-    old = model_of(colour_detector(tmp_path / "old.onnx", SEEN["0-1"], orbitbench='{"format": 1, "fit": "resize"}')).card
+    old = model_of(
+        colour_detector(tmp_path / "old.onnx", SEEN["0-1"], orbitbench='{"format": 1, "fit": "resize"}')
+    ).card
     assert (old.fit, old.scale, old.unstated) == ("resize", 1, ())
 
 

@@ -113,7 +113,9 @@ def test_each_layout_is_recognised_and_gives_the_same_box(tmp_path, export, name
     assert recognise(model_of(model).card, Outputs([np.array(one, "f4") for one in outputs], (64, 64)))[0] == layout
 
 
-@pytest.mark.parametrize("maps", [V5_RAW, [one.reshape(1, 3, 7, *one.shape[2:]).transpose(0, 1, 3, 4, 2) for one in V5_RAW]])
+@pytest.mark.parametrize(
+    "maps", [V5_RAW, [one.reshape(1, 3, 7, *one.shape[2:]).transpose(0, 1, 3, 4, 2) for one in V5_RAW]]
+)
 def test_raw_heads_with_anchors_ask_for_them(tmp_path, maps):
     model = constant_detector(tmp_path / "m.onnx", *maps)
     with pytest.raises(WorkloadError, match=r"anchors = \[\[10, 13"):
@@ -127,10 +129,15 @@ def test_two_possible_readings_are_refused_with_the_lines_that_settle_it(tmp_pat
         harness.detect(model, BLACK)
     without, with_objectness = re.findall(r'layout = "yolo.*', str(refusal.value))
     the_box(model_file(model, with_objectness))
-    assert [(row["class"], row["score"]) for row in harness.detect(model_file(model, without), BLACK).records()] == [("0", 0.9)]
+    assert [(row["class"], row["score"]) for row in harness.detect(model_file(model, without), BLACK).records()] == [
+        ("0", 0.9)
+    ]
 
 
-@given(st.integers(0, 2**32), st.lists(st.lists(st.sampled_from([0, 1, 2, 4, 6, 7, 8, 66, CELLS]), max_size=4), min_size=1, max_size=3))
+@given(
+    st.integers(0, 2**32),
+    st.lists(st.lists(st.sampled_from([0, 1, 2, 4, 6, 7, 8, 66, CELLS]), max_size=4), min_size=1, max_size=3),
+)
 def test_any_outputs_are_read_or_refused_in_words(seed, shapes):
     rng = np.random.default_rng(seed)
     arrays = [rng.choice([0.5, 1, 50]) * rng.random([1] * (seed % 3 > 0) + shape) for shape in shapes]

@@ -112,7 +112,7 @@ class Detector:
     @property
     def class_names(self) -> tuple[str, ...]:
         """The model's names, or numbers if it has none (known once it has run)."""
-        count = (self._reader and self._reader.class_count - self.card.first_class) or self._highest_class + 1
+        count = max((self._reader.class_count if self._reader else 0) - self.card.first_class, self._highest_class + 1)
         return self.card.class_names or tuple(map(str, range(count)))
 
     def detect(self, scene: Scene, settings: Settings, on_tiles: Callable[[int], None] | None = None) -> Found:

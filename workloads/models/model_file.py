@@ -53,7 +53,9 @@ class ModelFile(_Table):
 
     def applied(self, card: ModelCard, path: Path) -> ModelCard:
         """The card with what this file states in place of what the graph showed."""
-        stated: dict[str, Any] = self.model_dump(exclude={"onnx", "inputs"}, exclude_none=True)
+        stated: dict[str, Any] = {
+            key: value for key, value in self if value is not None and key not in ("onnx", "inputs")
+        }
         if self.classes:
             stated["class_names"] = stated.pop("classes")
         if self.pixels is not None:

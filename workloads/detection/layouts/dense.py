@@ -109,7 +109,7 @@ def _best(readers: Iterator[Reader]) -> Reader | None:
 def _tables(card: ModelCard, outputs: Outputs, objectness: bool) -> Iterator[tuple[_Table, int]]:
     """Each way round in which the output can be such a table, with its class count."""
     shapes = [array.shape for array in outputs.arrays if array.ndim < 4]  # some exports add their raw heads
-    if len(set(shapes)) != 1 or len(shapes[0]) != 3 or (objectness and card.oriented):
+    if len(set(shapes)) != 1 or len(shapes[0]) != 3 or 0 in shapes[0] or (objectness and card.oriented):
         return
     position = [array.ndim for array in outputs.arrays].index(3)
     for channels_first in (shapes[0][1] < shapes[0][2], shapes[0][1] >= shapes[0][2]):

@@ -47,6 +47,9 @@ def yolov8_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
     if len(widths) > 2 or box not in (4, _BINS, _BINS + 4) or count < 1 or len(card.class_names) not in (0, count):
         return None
 
+    if widths == [4 + count] and outputs.arrays[0].ndim == 3 and not card.layout:  # far likelier a decoded table
+        return None
+
     def parts(given: list[Array]) -> tuple[Array, Array]:
         return (given[0][:box], given[0][box:]) if len(given) == 1 else (given[at], given[1 - at])
 
@@ -64,7 +67,8 @@ def yolov8_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
         return boxes_of(xyxy, found.argmax(1), found.max(1), confidence)
 
     if box == 4:  # other families have four box channels too, but put their scores first or count in pixels
-        shown = len(maps) > 1 and at == 0 and len(levels) > 1 and 0 <= np.median(sides) < 16 and _are_faint(scores)
+        are_maps = len(maps) > 1 and at == 0 and len(levels) > 1 and (are_logits or outputs.arrays[0].ndim == 4)
+        shown = are_maps and 0 <= np.median(sides) < 16 and _are_faint(scores)
     else:
         # Joined in one map, it must not be one of YOLOv5 or YOLOX that happens to be as wide.
         shown = len(maps) > 1 or bool(card.class_names) or (_are_faint(scores) and not _ends_box(maps[0]))
@@ -149,10 +153,10 @@ def _levels(outputs: Outputs) -> Levels:
 
 
 def _maps(array: Array, outputs: Outputs, channels_last: bool) -> list[Array]:
+    if array.ndim not in (3, 4, 5) or not array.size:
+        return [np.empty(0)]
     if array.ndim == 5:  # anchors × rows × columns × values
         return [array[0].transpose(0, 3, 1, 2).reshape(-1, *array.shape[2:4])]
-    if array.ndim not in (3, 4):
-        return [np.empty(0)]
     planes = np.moveaxis(array[0], -1, 0) if channels_last else array[0]
     if array.ndim == 4:
         return [planes]

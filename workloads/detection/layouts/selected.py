@@ -32,7 +32,7 @@ def corners(card: ModelCard, outputs: Outputs) -> Reader | None:
 
 
 def rt_detr(card: ModelCard, outputs: Outputs) -> Reader | None:
-    if len(outputs.arrays) != 1 or outputs.arrays[0].ndim != 3 or not in_shares(table := _table(outputs)):
+    if [one.ndim for one in outputs.arrays] != [3] or (table := _table(outputs)).shape[1] < 5 or not in_shares(table):
         return None
     shown = card.deformable or (len(used(table)) > 0 and corner_share(table) < 0.9)
     if table.shape[1] == 6 and _hold_detections(table):
@@ -42,7 +42,7 @@ def rt_detr(card: ModelCard, outputs: Outputs) -> Reader | None:
         rows = _table(given)
         return np.column_stack([rows[:, :4], rows[:, 4:].max(1), rows[:, 4:].argmax(1)])
 
-    if table.shape[1] > 4 and are_scores(table[:, 4:]) and len(card.class_names) in (0, table.shape[1] - 4):
+    if are_scores(table[:, 4:]) and len(card.class_names) in (0, table.shape[1] - 4):
         return _reader(best_class, "shares", card.deformable, len(table))
     return None
 

@@ -43,6 +43,8 @@ _OWN = 'layout = "my_module:decode"'
 
 def readers_of(card: ModelCard, outputs: Outputs) -> dict[str, Reader]:
     """By layout, every way in which these outputs could be read."""
+    if any((one.ndim > 2 and len(one) != 1) or (one.ndim > 1 and not one.shape[-1]) for one in outputs.arrays):
+        return {}
     names = [card.layout] if card.layout else LAYOUTS
     return {name: reader for name in names if (reader := LAYOUTS[name].reader(card, outputs))}
 
