@@ -1,7 +1,9 @@
 """`detect`: tiled detection, really executed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +11,20 @@ import numpy as np
 import onnx
 
 from harness.conventions import settle
-from harness.execution import Backend, open_runner, planned_tiles
+from harness.emulation import CALIBRATION_TILES, calibration_tiles
+from harness.execution import Backend, Rounding, open_runner, planned_tiles
 from harness.inputs import InputError, Size, Source
 from harness.loading import Loaded, model_of
 from targets.backends.runner import Runner
 from targets.errors import TargetError
 from workloads.boxes import Array
 from workloads.data.detections import as_records
-from workloads.detection.pipeline import Detector, Found, in_parallel
-from workloads.detection.plan import Settings
+from workloads.detection.pipeline import Detector, Found, as_planned, in_parallel, to_tensor
+from workloads.detection.plan import Settings, plan_for
 from workloads.detection.shortcut import cut_at_heads
-from workloads.imagery.scene import image_size, open_scene
+from workloads.imagery.scene import Scene, image_size, open_scene
 from workloads.imagery.stretch import Limits
+from workloads.models.card import ModelCard
 from workloads.progress import progress
 
 Image = Source | Array
@@ -50,15 +54,22 @@ def detect(
     images: Image | Sequence[Image],
     settings: Settings | None = None,
     *,
+    precision: str | None = None,
+    calibration: Source | None = None,
     backend: Backend = "auto",
     bands: Sequence[int] | None = None,
     stretch: Limits | None = None,
     threads: int | None = None,
     provider: str | None = None,
 ) -> Detections:
-    """Find objects in files, folders of them, or arrays of rows × columns × bands (RGB first)."""
+    """Find objects in files, folders of them, or arrays of rows × columns × bands (RGB first).
+
+    `precision` is by default as stored. INT8 ranges come from the data set `calibration`, or else from the images.
+    """
     loaded, settings = model_of(model), settings or Settings()
     loaded.card.require_detector()
+    if calibration and (precision or "").lower() != "int8":
+        raise InputError("calibration images set INT8 ranges, so they need the precision int8")
     sources, notes = sources_of(images)
     sizes = [
         image_size(source) if isinstance(source, Path) else np.atleast_2d(source).shape[1::-1] for source in sources
@@ -67,11 +78,23 @@ def detect(
     loaded = loaded.under(conventions, settings.confidence)
     tiles = planned_tiles(loaded.card, sizes, settings)
     loaded = thresholding_first(loaded, tiles)
-    runner = open_runner(loaded, backend, threads, tiles, provider)
+    opened = partial(open_scene, bands=bands, count=loaded.card.channels, stretch=stretch)
+    if calibration:
+        from workloads.data.load import load_dataset  # the label readers are slow to load
+
+        ranges_from = load_dataset(Path(calibration), "train").stretched(stretch)
+        batches, origin = calibration_tiles(loaded.card, ranges_from, settings, bands), f"images of {ranges_from.name}"
+    else:
+        batches, origin = _spread_tiles(loaded.card, sources, opened, settings), "the images themselves"
+    rounding = Rounding(precision, batches) if precision else None
+    runner = open_runner(loaded, backend, threads, tiles, provider, rounding=rounding, offers_bytes=True)
+    if precision and precision.lower() != loaded.precision:
+        notes += [f"INT8 ranges come from {origin}."] * (precision.lower() == "int8")
+        notes += [f"{precision.upper()} was emulated on ONNX Runtime, which is no faster."] * (runner.backend != "tvm")
     detector, readings = detector_for(loaded, runner), {}
 
     def detect_one(index: int) -> Found:
-        with open_scene(source := sources[index], bands, loaded.card.channels, stretch) as scene:
+        with opened(source := sources[index]) as scene:
             if scene.reading:
                 readings[index] = f"{source if isinstance(source, Path) else index}: {scene.reading}."
             return detector.detect(scene, settings, bar.advance)
@@ -79,7 +102,26 @@ def detect(
     with progress("Detecting", len(tiles)) as bar:
         found = in_parallel(detect_one, range(len(sources)), detector.lanes)
     notes += [readings[index] for index in sorted(readings)] + run_notes(loaded, runner, found)
+    if not detector.layout:
+        notes.append(f"Nothing was found, so the layout of {loaded.card.name} is still open; see `orbitbench inspect`.")
     return Detections(sources, found, detector.class_names, runner.backend, [*notes, *filter(None, [conventions.note])])
+
+
+def _spread_tiles(
+    card: ModelCard,
+    sources: Sequence[Path | Array],
+    opened: Callable[[Path | Array], AbstractContextManager[Scene]],
+    settings: Settings,
+) -> Iterator[Array]:
+    """A seeded choice of tiles from all over the scenes, read only when asked for."""
+    rng = np.random.default_rng(0)
+    chosen = rng.permutation(len(sources))[:CALIBRATION_TILES]
+    for index in chosen:
+        with opened(sources[index]) as scene:
+            plan = plan_for(card, scene.size_wh, settings)
+            pixels = as_planned(scene, plan).window
+            for window in rng.permutation(plan.windows)[: CALIBRATION_TILES // len(chosen)]:
+                yield to_tensor([pixels(window)] * (card.fixed_batch or 1), card, plan.tile_wh)
 
 
 def thresholding_first(model: Loaded, tiles: Sequence[Size]) -> Loaded:
@@ -100,7 +142,7 @@ def thresholding_first(model: Loaded, tiles: Sequence[Size]) -> Loaded:
 
 
 def detector_for(model: Loaded, runner: Runner) -> Detector:
-    return Detector(model.card, runner.run, runner.lanes, reads_ahead=runner.threads > 1)
+    return Detector(model.card, runner.run, runner.lanes, runner.takes_bytes, reads_ahead=runner.threads > 1)
 
 
 def run_notes(model: Loaded, runner: Runner, found: Sequence[Found]) -> list[str]:
@@ -119,9 +161,9 @@ def sources_of(images: Image | Sequence[Image]) -> tuple[list[Path | Array], lis
     notes: list[str] = []
     for image in [images] if isinstance(images, Source | np.ndarray) else images:
         if isinstance(image, Source) and Path(image).is_dir():
-            from workloads.data.dataset import files_in  # the label readers are slow to load
+            from workloads.data.pairing import images_in
 
-            files, left_out = files_in(Path(image)), []
+            files, left_out = images_in(Path(image))
             if not files:
                 raise InputError(f"{image}: holds no image")
             sources += files

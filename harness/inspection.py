@@ -75,6 +75,11 @@ def inspect(
     if out:
         if loaded.path is None or Path(out).suffix.lower() != ".toml":
             raise WorkloadError(f"{out}: a model file's name ends in .toml, and it describes an ONNX file")
+        if (
+            own.decoder
+            and Path(own.decoder[0]).parent == loaded.files[0].parent.absolute() != Path(out).parent.absolute()
+        ):
+            raise WorkloadError(f"{out}: must lie beside {own.decoder[0]}, which it names")
         check_outputs({Path(out): _KIND}, loaded.files)
     advice = None
     if target:

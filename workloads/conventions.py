@@ -93,13 +93,16 @@ class Trials:
             settings, confidence=_CONFIDENCE, fit=settings.fit if settings.fit != "split" else "tile"
         )
         self._rename = rename
-        self._excerpts = _excerpts(card, self._settings, data, bands)
+        self._bands = bands
+        self._excerpts: list[_Excerpt] = []
         self._scores: dict[Conventions, tuple[float, float]] = {}  # with classes, and ignoring them
         self._layout = ""
         self._refusals: list[WorkloadError] = []
 
     def best(self, start: Conventions, questions: Sequence[str]) -> Conventions:
         """Pixels and fit are tried together, since a model finds nothing while either is wrong. The rest follow."""
+        may_resize = "fit" in questions or (self._settings.fit or start.fit) == "resize"
+        self._excerpts = _excerpts(self._card, self._settings, self._data, self._bands, may_resize)
         if not self._excerpts:
             return start
         fits = ["tile", "resize"] if "fit" in questions else [start.fit]
@@ -165,7 +168,9 @@ class Trials:
         return _within(boxes.moved(scale_xy=np.divide(excerpt.scene_wh, excerpt.shrunk.shape[1::-1])), excerpt.region)
 
 
-def _excerpts(card: ModelCard, settings: Settings, data: Dataset, bands: Sequence[int] | None) -> list[_Excerpt]:
+def _excerpts(
+    card: ModelCard, settings: Settings, data: Dataset, bands: Sequence[int] | None, may_resize: bool
+) -> list[_Excerpt]:
     labelled = [sample for sample in data.samples if len(sample.boxes) and sample.image.is_file()]
     tile_wh, excerpts, tiles = card.input_size(settings.tile_wh), [], 0
     for index in np.random.default_rng(0).permutation(len(labelled))[:_MOST_SCENES]:
@@ -174,7 +179,7 @@ def _excerpts(card: ModelCard, settings: Settings, data: Dataset, bands: Sequenc
         region = _busy_region(sample, np.minimum(reach, sample.size_wh))
         shrinking = max(np.divide(sample.size_wh, tile_wh))
         with sample.open(bands, card.channels) as scene:
-            shrunk = scene.window((0, 0, *scene.size_wh)) if shrinking <= _MOST_SHRINKING else None
+            shrunk = scene.window((0, 0, *scene.size_wh)) if may_resize and shrinking <= _MOST_SHRINKING else None
             pixels = scene.window(region.tolist()).copy()
         if shrunk is not None and (spare := min(np.divide(sample.size_wh, tile_wh))) > 2:
             shrunk = resized(shrunk, (round(sample.size_wh[0] / spare), round(sample.size_wh[1] / spare)))

@@ -36,6 +36,10 @@ def detect(
     shrink: options.Shrink = True,
     bands: options.Bands = None,
     stretch: Stretch = None,
+    precision: Annotated[str | None, Option(help="Run in fp32, fp16 or int8. Default: as stored.")] = None,
+    calibration: Annotated[
+        Path | None, Option(metavar="DATASET", help="Images that set INT8 ranges. Default: those given.")
+    ] = None,
     backend: options.Backend = "auto",
     provider: options.Provider = None,
     threads: options.Threads = None,
@@ -58,7 +62,16 @@ def detect(
     wanted = Wanted([Path(str(image)) for image in sources_of(images)[0]], loaded.files, draw, coco, dota, geojson)
     wanted.check()
     found = harness.detect(
-        model, images, settings, backend=backend, bands=chosen, stretch=limits, threads=threads, provider=provider
+        model,
+        images,
+        settings,
+        precision=precision,
+        calibration=calibration,
+        backend=backend,
+        bands=chosen,
+        stretch=limits,
+        threads=threads,
+        provider=provider,
     )
     shown = chosen if loaded.card.channels in (1, 3) else None  # a drawing is RGB, whatever the model takes
     wanted.write(found, lambda image: open_scene(image, shown, 3, limits))
@@ -110,7 +123,7 @@ def inspect(
 def _show_inspection(found: "Inspection") -> None:
     from reports.document import Items, Table
     from reports.wording import size
-    from workloads.data.dataset import some
+    from workloads.data.listing import some
     from workloads.detection.layouts.table import LAYOUTS
 
     card, way = found.card, found.conventions

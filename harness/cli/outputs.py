@@ -7,10 +7,13 @@ from pathlib import Path
 
 from harness.detection import Detections
 from harness.inputs import InputError
+from workloads.boxes import Boxes
 from workloads.data import detections as formats
 from workloads.imagery.draw import drawing
 from workloads.imagery.scene import PICTURE_SUFFIXES, Scene
 from workloads.outputs import check_outputs, write_outputs
+
+_Maker = Callable[[Sequence[Path], Sequence[Boxes], Sequence[str]], str | bytes]
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,13 @@ class Wanted:
 
     def write(self, found: Detections, open_scene: Callable[[Path], AbstractContextManager[Scene]]) -> None:
         boxes, inputs = [result.boxes for result in found.found], [*self.images, *self.model_files]
-        makers = {self.coco: formats.coco_results, self.dota: formats.dota_submission, self.geojson: formats.geojson}
-        write_outputs(
-            {path: make(self.images, boxes, found.class_names) for path, make in makers.items() if path}, inputs
-        )  # type: ignore[operator]
+        makers: dict[Path | None, _Maker] = {
+            self.coco: formats.coco_results,
+            self.dota: formats.dota_submission,
+            self.geojson: formats.geojson,
+        }
+        files = {path: make(self.images, boxes, found.class_names) for path, make in makers.items() if path}
+        write_outputs(files, inputs)
         for image, own, path in zip(self.images, boxes, self._picture_names(), strict=False):
             with open_scene(image) as scene:
                 write_outputs({path: drawing(scene, own, found.class_names, path.suffix)})

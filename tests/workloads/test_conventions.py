@@ -11,7 +11,7 @@ import pytest
 import harness
 from harness.loading import model_of
 from tests.graphs import Graph, constant_detector
-from workloads.boxes import Boxes, iou
+from workloads.boxes import iou
 from workloads.data.load import load_dataset
 from workloads.detection.plan import plan_for
 from workloads.errors import WorkloadError
@@ -201,15 +201,14 @@ def test_labels_that_count_from_one_are_found_out(tmp_path):
 
 
 def found_share(model, sample):
-    """Of the labels that some box of any class overlaps by half."""
-    boxes = Boxes.joined([harness.detect(model, sample.image, backend="onnxruntime").found[0].boxes])
-    return (iou(sample.boxes.xyxy[:, None], boxes.xyxy[None]).max(1, initial=0) > 0.5).mean(), len(boxes)
+    """Of the labelled vehicles. These models learned cars from the side, and give one from above any class."""
+    boxes = harness.detect(model, sample.image, harness.Settings(confidence=0.1), backend="onnxruntime").found[0].boxes
+    return (iou(sample.boxes.xyxy[:, None], boxes.xyxy[None]).max(1, initial=0) > 0.5).mean()
 
 
 def test_yolox_finds_vehicles_with_no_model_file(real_data):
     sample = load_dataset(real_data / "aerial-cars/minsk").samples[0]
-    share, count = found_share(real_data / "detectors/yolox_nano.onnx", sample)
-    print(share, count)
+    assert found_share(real_data / "detectors/yolox_nano.onnx", sample) > 0.3
 
 
 def test_the_manuals_decode_function_reads_nanodet(real_data, tmp_path):
@@ -218,4 +217,4 @@ def test_the_manuals_decode_function_reads_nanodet(real_data, tmp_path):
     (tmp_path / "nanodet.py").write_text(code)
     (tmp_path / "nanodet.toml").write_text(settings)
     (tmp_path / "nanodet_m_320.onnx").symlink_to(real_data / "detectors/nanodet_m_320.onnx")
-    print(found_share(tmp_path / "nanodet.toml", load_dataset(real_data / "aerial-cars/minsk").samples[0]))
+    assert found_share(tmp_path / "nanodet.toml", load_dataset(real_data / "aerial-cars/minsk").samples[0]) > 0.3

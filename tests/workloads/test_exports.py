@@ -146,7 +146,7 @@ def test_any_outputs_are_read_or_refused_in_words(seed, shapes):
         known = recognise(ModelCard("m"), outputs)
     except WorkloadError as error:
         known = None
-        assert "layout = " in str(error) or "anchors = " in str(error)  # noqa: PT017
+        assert "layout = " in str(error) or "anchors = " in str(error)
     assert known is None or np.isfinite(known[1].decode(outputs, 0.25).xyxy).all()
 
 
@@ -234,18 +234,17 @@ def test_a_fixed_batch_and_external_weights_work(tmp_path):
     assert harness.simulate(tmp_path / "m.onnx", "orin-nx").as_json()["latency_ms"] > 0
 
 
-@pytest.mark.parametrize("bands", [3, 4])
-@pytest.mark.parametrize("kind", ["float", "uint8"])
-@pytest.mark.parametrize("shape", ["nchw", "nhwc", "chw", "hwc"])
+@pytest.mark.parametrize("kind", ["0-1", "0-255", "uint8"])
+@pytest.mark.parametrize(("shape", "bands"), [("nchw", 6), ("nhwc", 3), ("nhwc", 4), ("chw", 3), ("hwc", 2)])
 def test_every_form_of_input_is_fed_and_priced_alike(tmp_path, shape, kind, bands):
     """The score is one band of one pixel."""
     g = Graph([{"n": 1, "c": bands, "h": 32, "w": 64}[axis] for axis in shape])
-    image = "image" if kind == "float" else g("Div", g("Cast", "image", to=TensorProto.FLOAT), 255.0)
+    image = "image" if kind == "0-1" else g("Div", g("Cast", "image", to=TensorProto.FLOAT), 255.0)
     image = image if "n" in shape else g("Unsqueeze", image, [0])
     image = g("Transpose", image, perm=[0, 3, 1, 2]) if shape.endswith("c") else image
     picked = g("Slice", g("Conv", image, np.eye(bands)[-1].reshape(1, bands, 1, 1)), [5, 50], [6, 51], [2, 3])
     model = g.model(g("Add", g("Mul", g("Reshape", picked, [1]), [[[0, 0, 0, 0, 1.0, 0]]]), [[[*BOX, 0.0, 1]]]))
-    model.graph.input[0].type.tensor_type.elem_type = TensorProto.FLOAT if kind == "float" else TensorProto.UINT8
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.UINT8 if kind == "uint8" else TensorProto.FLOAT
     onnx.save(model, tmp_path / "m.onnx")
     scene = np.zeros((32, 64, bands), np.uint8)
     scene[5, 50, -1] = 204

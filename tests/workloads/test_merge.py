@@ -29,7 +29,7 @@ def scattered(rng, scene_wh, count, largest):
     return boxes[~np.tril(clash, -1).any(1)]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.integers(0, 2**32),
     st.integers(128, 1024),

@@ -3,7 +3,7 @@
 Pricing, quantising and both back ends then need to know no other form.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,13 +25,14 @@ _SIDE_INPUTS: dict[str, SideInput] = {
 _WHOLE_NUMBERS: dict[int, Pixels] = {TensorProto.UINT8: "0-255", TensorProto.INT8: ((128,), (1,))}
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
 _KEEP_AXES = ("Cast", "Identity", "Add", "Sub", "Mul", "Div", "QuantizeLinear", "DequantizeLinear", "Pad")
+_KEEP_VALUES = ("Cast", "Identity", "Transpose", "Unsqueeze", "Squeeze")
 _TO_CHANNELS_FIRST = [0, 3, 1, 2]
 
 
 @dataclass(frozen=True)
 class Feeding:
     original: str  # the file's own input, in words
-    pixels: Pixels | None  # where the input's type shows them
+    pixels: Pixels | None  # where the input's type or the first node shows them
     unfed: tuple[str, ...]
 
 
@@ -53,6 +54,7 @@ def standardise(name: str, model: onnx.ModelProto, given: Mapping[str, SideInput
     original = f"{image.name}: {_type_name(kind)} [{', '.join(str(dim or '?') for dim in dims)}]"
     original += ", channels last" * last
 
+    pixels = _WHOLE_NUMBERS.get(kind) or _range_shown(graph, image.name)
     ours, nodes = _standard_image(graph, image, last)
     values = _SIDE_INPUTS | dict(given)
     fed = [value for key, value in sides.items() if key in values]
@@ -63,7 +65,7 @@ def standardise(name: str, model: onnx.ModelProto, given: Mapping[str, SideInput
     others = [value for value in graph.input if value is not image and value not in fed]
     del graph.input[:]
     graph.input.extend([ours, *others])
-    return Feeding(original, _WHOLE_NUMBERS.get(kind), tuple(key for key in sides if key not in values))
+    return Feeding(original, pixels, tuple(key for key in sides if key not in values))
 
 
 def _image_among(name: str, inputs: Sequence[onnx.ValueInfoProto]) -> onnx.ValueInfoProto:
@@ -77,16 +79,35 @@ def _image_among(name: str, inputs: Sequence[onnx.ValueInfoProto]) -> onnx.Value
 
 def _has_channels_last(graph: onnx.GraphProto, tensor: str, dims: Sequence[int]) -> bool:
     """By the first node that cares for the order of axes; failing that, bands are fewer than rows."""
-    readers = {name: node for node in graph.node if node.op_type != "Shape" for name in node.input}
-    for _ in graph.node:
-        if (node := readers.get(tensor)) is None:
-            break
+    for node in _first_nodes(graph, tensor):
         if node.op_type in ("Conv", "QLinearConv") or _moves_channels_first(node):
             return node.op_type == "Transpose"
         if node.op_type not in _KEEP_AXES:
             break
-        tensor = node.output[0]
     return (dims[-1] or np.inf) < (dims[-3] or 5)
+
+
+def _range_shown(graph: onnx.GraphProto, tensor: str) -> Pixels | None:
+    """A graph that begins by dividing by 255, or by taking away a mean of such a size, takes bytes."""
+    node = next((node for node in _first_nodes(graph, tensor) if node.op_type not in _KEEP_VALUES), None)
+    if node is None or node.op_type not in ("Sub", "Div", "Mul"):
+        return None
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    stored |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
+    constant = stored.get(node.input[1])
+    if constant is None or not constant.data_type or constant.data_location == TensorProto.EXTERNAL:
+        return None
+    low, high = (1 / 256.5, 1 / 50) if node.op_type == "Mul" else (50, 256.5)
+    values = numpy_helper.to_array(constant)
+    return "0-255" if ((low < values) & (values < high)).all() else None
+
+
+def _first_nodes(graph: onnx.GraphProto, tensor: str) -> Iterator[onnx.NodeProto]:
+    """One path from a tensor's values onwards."""
+    readers = {name: node for node in graph.node if node.op_type != "Shape" for name in node.input}
+    while node := readers.pop(tensor, None):
+        yield node
+        tensor = node.output[0]
 
 
 def _moves_channels_first(node: onnx.NodeProto) -> bool:
@@ -133,7 +154,8 @@ def _side_nodes(
     name: str, value: onnx.ValueInfoProto, parts: SideInput, image: onnx.ValueInfoProto
 ) -> list[onnx.NodeProto]:
     """Nodes that compute a side input from the image's shape."""
-    key, dims, nodes = value.name, _dims(value), []
+    key, dims = value.name, _dims(value)
+    nodes: list[onnx.NodeProto] = []
     if len(parts) != 1 and dims[-1:] not in ([0], [len(parts)]):
         raise WorkloadError(f"{name}: its input {key} has the shape {dims}, which {len(parts)} values do not fill")
 
