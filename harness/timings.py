@@ -22,7 +22,7 @@ MAX_ROWS = 5000
 MAX_BYTES = 50_000_000
 REQUIRED = ("model", "width", "height", "batch", "precision")
 _WRITTEN = (*REQUIRED, "latency_ms", "unit", "power_mode", "runtime", "classes", "threads")
-_COLUMNS = (*(name for name in Timing.model_fields if name != "where"), "fps", "note", "notes", "comment")
+_COLUMNS = (*(name for name in Timing.model_fields if name != "where"), "fps", "note", "notes", "comment", "remarks")
 _WHOLE = ("width", "height", "batch", "classes", "threads")
 # Each column of real numbers, with the unit that its cells may end in.
 _REAL = {
@@ -145,7 +145,7 @@ def _check_header(path: Path, titles: Sequence[str], header: Sequence[str], give
     missing = [name for name in REQUIRED if name not in (*header, *given)]
     missing += ["latency_ms or fps"] * (not {"latency_ms", "fps"} & {*header})
     if len(missing) < 4 and (unknown := [title for title in titles if _column(title) not in ("", *_COLUMNS)]):
-        close = difflib.get_close_matches(_column(unknown[0]), _COLUMNS, 1, 0.5)
+        close = difflib.get_close_matches(_column(unknown[0]), _COLUMNS, 1)
         hint = f"did you mean {close[0]}?" if close else f"the columns are {', '.join(_WRITTEN)}, fps and power_w."
         raise InputError(f"{path}: unknown column {unknown[0].strip()!r}; {hint} Remarks go in a column named note.")
     if missing:

@@ -57,7 +57,8 @@ class Sums(Generic[Key]):
         return {key: float(f"{value:.4g}") for key, value in zip(self._keys, self._values(used), strict=True)}
 
     def predict(self, used: Mask | None = None) -> Array:
-        return self._amounts @ self._values(used)
+        predicted: Array = self._amounts @ self._values(used)
+        return predicted
 
     def held_out(self, groups: Sequence[Hashable], wanted: Mask | None = None) -> Array:
         """Each wanted row, from a fit without its group. The others are NaN."""
@@ -72,7 +73,7 @@ class Sums(Generic[Key]):
         amounts, measured, noise = self._amounts[used], self.measured[used], self._noise[used]
 
         def values(causes: Array) -> Array:
-            return self._start * np.exp((self._loading @ causes).clip(-12, 12))
+            return np.asarray(self._start * np.exp((self._loading @ causes).clip(-12, 12)))
 
         def residuals(causes: Array) -> Array:
             return np.append(np.log(amounts @ values(causes) / measured) / noise, causes)

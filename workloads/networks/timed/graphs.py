@@ -13,7 +13,6 @@ import torchvision
 from torch import Tensor, nn
 from ultralytics.nn.tasks import DetectionModel
 
-from workloads.files import write_file
 from workloads.models.card import ModelCard
 from workloads.models.catalog import ARCHITECTURES, SKETCHED, TORCHVISION
 from workloads.models.store import CLASS_WIDTH_KEY, PLACEHOLDER_CLASSES, graph_path
@@ -21,6 +20,7 @@ from workloads.networks.build import build
 from workloads.networks.export import to_onnx
 from workloads.networks.timed import classics, darknets, pyramids
 from workloads.networks.timed.sketch import Sketch
+from workloads.outputs import write_file
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "BatchNormalization", "LayerNormalization")
 _SCALES = {"n": (1, 16), "s": (1, 32), "m": (2, 48), "l": (3, 64), "x": (4, 80)}  # blocks in a row, first width
@@ -36,12 +36,12 @@ _SKETCHES: dict[str, Callable[[Sketch, Tensor], Any]] = {
     "yolov7-tiny": darknets.yolov7_tiny,
     "yolov7-x": partial(darknets.yolov7, extra=True),
     **{
-        name.format(scale): partial(draw, depth=depth, base=base, **options)
-        for name, draw, options in (
-            ("yolox_{}", pyramids.yolox, {}),
-            ("yolov5{}6", pyramids.yolov5, {}),
-            ("yolov5{}-seg", pyramids.yolov5, {"masks": True}),
-            ("yolov5{}-v2.0", pyramids.early_yolov5, {}),
+        name.format(scale): partial(draw, depth=depth, base=base)
+        for name, draw in (
+            ("yolox_{}", pyramids.yolox),
+            ("yolov5{}6", pyramids.yolov5),
+            ("yolov5{}-seg", partial(pyramids.yolov5, masks=True)),
+            ("yolov5{}-v2.0", pyramids.early_yolov5),
         )
         for scale, (depth, base) in _SCALES.items()
     },
