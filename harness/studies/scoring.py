@@ -58,7 +58,7 @@ class UpsetJob:
     """Gives the share of single flips that spoil a scene, for a model as it was scored."""
 
     scoring: ScoreJob
-    flips: int = 300  # with none harmful, the interval then ends at 1%
+    flips: int = 100  # a few seconds; with none harmful, the interval ends at 3%
 
     @property
     def key(self) -> str:

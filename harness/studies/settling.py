@@ -9,10 +9,10 @@ from pathlib import Path
 from harness.studies.trial import Entry, Trial
 from reports.record import CAPACITY, KEEP_UP, Check, NextStep
 from reports.record.budget import OF_AN_ORBIT
+from targets.chips.spec import plain_name
 
 _MOST_BOARDS = 2
-_TABLE, _CHIP = "timings.csv", "my-board.toml"
-_COLUMNS = "model width height batch precision unit classes latency_ms power_w idle_w memory_mb"
+_CHIP = "my-board.toml"
 _BY_POWER = {"power_w", "average_power_w", "energy_mj", "radiator_m2"}
 _BY_BOARD = _BY_POWER | {"latency_ms", KEEP_UP, "memory_mb", CAPACITY}
 _DOWNLINK = "downlink_gb_per_day"
@@ -42,21 +42,28 @@ def next_steps(trial: Trial) -> list[NextStep]:
 def _on_the_board(entry: Entry, checks: list[Check], verb: str) -> NextStep:
     candidate, hardware, engine = entry.candidate, entry.job.hardware, entry.job.engine(entry.setting)
     limits, mode = [check.limit for check in checks], candidate.power_mode * (len(hardware.chip.power_modes) > 1)
-    on_gpu = (engine.unit.kind, engine.runtime_name) == ("gpu", "tensorrt")
-    on_cpu = engine.unit.kind == "cpu" and candidate.precision != "fp16"
-    options = ["--provider", "tensorrt"] if on_gpu else [] if on_cpu else None  # None where `measure` cannot time it
-    timed = _by_hand(entry) if options is None else _by_measure(entry, options)
+    table, also, blanks = f"timings-{plain_name(Path(hardware.given).stem)}.csv", [], []
+    if _BY_POWER & set(limits):
+        also, blanks = ["power"], ["power_w", "idle_w"]
+    if {"memory_mb", CAPACITY} & set(limits):
+        also, blanks = [*also, "memory"], [*blanks, "memory_mb"]
+    if (engine.unit.kind, engine.runtime_name) == ("gpu", "tensorrt"):
+        commands = _by_measure(entry, table, "--provider", "tensorrt")
+    elif engine.unit.kind == "cpu" and candidate.precision != "fp16":
+        commands = _by_measure(entry, table)
+    else:
+        blanks = ["latency_ms", *blanks]
+        commands = [*_by_hand(entry, table, blanks), "# Time each row with the vendor's own tool."]
+    commands += [f"# Fill in the table's {', '.join(blanks)}."] * bool(blanks)
     fitted = ["--target", _typed(hardware.source), *["--power-mode", mode] * bool(mode), "--out", _CHIP]
-    columns = ["latency_ms"] * (options is None) + ["power_w", "idle_w"] * bool(_BY_POWER & set(limits))
-    columns += ["memory_mb"] * bool({"memory_mb", CAPACITY} & set(limits))
+    commands += [shlex.join(["orbitbench", "calibrate", table, *fitted]), f"# Run the study with --target {_CHIP}."]
+    runs = {1: "once", 2: "in two runs", 3: "in three runs"}[len(_runs(entry))]
     text = (
-        f"To {verb} the {' and '.join(check.requirement.label for check in checks)}, run these on the "
-        f"{hardware.chip.title}{f' in its {mode} mode' * bool(mode)}"
-        + f", timing each row on its {candidate.unit} with {engine.runtime_name}" * (options is None)
-        + f". Before the last, fill in {', '.join(columns)} in {_TABLE}" * bool(columns)
-        + f". Then give the study {_CHIP} as its target."
+        f"Time {candidate.model} {runs} on the {candidate.unit.upper()} of the {hardware.chip.title}"
+        + f" in its {mode} mode" * bool(mode)
+        + f", and read its {' and '.join(also)}" * bool(also)
+        + f". That would {verb} the {' and '.join(check.requirement.label for check in checks)}."
     )
-    commands = [*timed, shlex.join(["orbitbench", "calibrate", _TABLE, *fitted])]
     return NextStep(text=text, limits=limits, target=candidate.target, commands=commands)
 
 
@@ -72,25 +79,26 @@ def _runs(entry: Entry) -> list[tuple[int, int, int]]:
     return [(width, height, batch), *other_batch, *[(half[0], half[1], batch)] * (not card.fixed_wh)]
 
 
-def _by_measure(entry: Entry, options: list[str]) -> list[str]:
+def _by_measure(entry: Entry, table: str, *options: str) -> list[str]:
     subject = entry.job.subject
     start = ["orbitbench", "measure", _typed(subject.model), "--precision", entry.candidate.precision, *options]
     start += ["--classes", str(subject.classes)] * bool(subject.classes)
     return [
-        shlex.join([*start, "--size", f"{width}x{height}", "--batch", str(batch), "--out", _TABLE])
+        shlex.join([*start, "--size", f"{width}x{height}", "--batch", str(batch), "--out", table])
         for width, height, batch in _runs(entry)
     ]
 
 
-def _by_hand(entry: Entry) -> list[str]:
-    """Only its vendor's tools can drive such a unit, so this writes the table with its figures left blank."""
-    subject, candidate, table = entry.job.subject, entry.candidate, io.StringIO()
-    rows = [
-        [_typed(subject.model), *run, candidate.precision, candidate.unit, subject.classes, *[""] * 4]
-        for run in _runs(entry)
-    ]
-    csv.writer(table).writerows([_COLUMNS.split(), *rows])
-    return [f"test -e {_TABLE} || printf '%s\\n' {shlex.join(table.getvalue().splitlines())} > {_TABLE}"]
+def _by_hand(entry: Entry, table: str, blanks: list[str]) -> list[str]:
+    """`measure` cannot drive such a unit, so these write the table with its figures left blank."""
+    subject, candidate, text = entry.job.subject, entry.candidate, io.StringIO()
+    fixed = {"precision": candidate.precision, "unit": candidate.unit}
+    fixed |= {"classes": str(subject.classes)} if subject.classes else {}
+    rows = [[_typed(subject.model), *run, *fixed.values(), *[""] * len(blanks)] for run in _runs(entry)]
+    csv.writer(text).writerows([["model", "width", "height", "batch", *fixed, *blanks], *rows])
+    header, *lines = map(shlex.quote, text.getvalue().splitlines())
+    table = shlex.quote(table)
+    return [f"test -e {table} || echo {header} > {table}", *(f"echo {line} >> {table}" for line in lines)]
 
 
 def _typed(name: str) -> str:

@@ -1,4 +1,5 @@
 import shlex
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import harness
 from harness.studies.ledger import Flight
 from harness.studies.spec import Study
 from reports.record import Budget, Candidate, Figure, Mission
+from tests.graphs import Graph
 from workloads.data import synthetic
 from workloads.data.write import write_dataset
 from workloads.models.store import SAMPLE_PATH
@@ -163,10 +165,40 @@ def test_an_uncertain_verdict_gives_commands_that_a_shell_reads_rightly(tmp_path
     keys = ORIN | {"models": name, "power_modes": "15W", "scene": 1200}
     limit_ms = run(**keys)[0].candidates[0].latency_ms.value
     decision = run(**keys, budget={"latency_ms": limit_ms})[1].decision
-    *timings, calibrating = map(shlex.split, decision.next_steps[0].commands)
+    *timings, calibrating = filter(None, (shlex.split(line, comments=True) for line in decision.next_steps[0].commands))
     assert decision.outcome == "too close"
     assert {tuple(words[1:3]) for words in timings} == {("measure", f"./{name}")}
-    assert calibrating[1:7] == ["calibrate", "timings.csv", "--target", "orin-nx", "--power-mode", "15W"]
+    assert calibrating[1:7] == ["calibrate", timings[0][-1], "--target", "orin-nx", "--power-mode", "15W"]
+
+
+def test_the_runs_that_a_study_asks_for_settle_it_and_compare_follows_the_chip(command):
+    keys = {"models": "yolov5s", "targets": "hailo-8", "units": "npu", "scene": 1200, "tiles": 640, "batches": 1}
+    predicted = run(**keys)[0].candidates[0].latency_ms
+    keys["budget"] = {"latency_ms": 0.99 * predicted.high}
+    (step,) = harness.report(Study(**keys), out="before").workloads[0].decision.next_steps
+    subprocess.run(["sh", "-c", "\n".join(line for line in step.commands if "orbitbench" not in line)], check=True)
+    (table,) = Path().glob("timings-*.csv")
+    header, *rows = table.read_text().splitlines()
+    for index, row in enumerate(rows):
+        model, width, height, batch = row.split(",")[:4]
+        expected = harness.simulate(model, "hailo-8", size=f"{width}x{height}", batch=int(batch))
+        rows[index] += f"{0.7 * expected.latency_ms}"
+    table.write_text("\n".join([header, *rows]))
+    command(*shlex.split(step.commands[-2])[1:])
+    after = harness.report(Study(**keys), targets=["my-board.toml"], out="after")
+    changes = {change.quantity: change for change in harness.compare("before/results.json", "after/results.json")}
+    assert after.workloads[0].decision.outcome == "pass"
+    assert (changes["verdict"].old, changes["latency_ms"].inside_interval is None) == ("too close", False)
+
+
+def test_a_classifier_of_the_users_own_can_be_the_screen(tmp_path):
+    g = Graph()
+    g.nodes.append(onnx.helper.make_node("GlobalAveragePool", [g.conv("image", 3, 2)], ["pooled"]))
+    g.nodes.append(onnx.helper.make_node("Flatten", ["pooled"], ["cloudy"]))
+    onnx.save(g.model("cloudy"), tmp_path / "clouds.onnx")
+    results, _ = run(**ORIN, mission=MISSION | {"screen": str(tmp_path / "clouds.onnx"), "cloud_share": 0.6})
+    assert all(0 < c.ledger.screen_ms.value < c.latency_ms.value for c in results.candidates)
+    assert "clouds.onnx" in [found.name for found in results.inputs]
 
 
 def test_the_cubesat_passes_with_a_fine_camera_and_is_told_what_to_change_with_a_coarse_one(tmp_path, monkeypatch):
