@@ -1,6 +1,7 @@
 """Watts at the board's input: idle, plus what each unit and the DRAM draw for their work."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,13 +39,18 @@ class Activity(NamedTuple):
 
 
 def loads_of(inference: Inference, batches: float) -> tuple[Load, ...]:
+    return tuple(Load(engine, ms * batches, macs * batches) for engine, ms, macs in _one_batch(inference))
+
+
+@lru_cache(maxsize=1)  # a prediction asks for its mean and for its peak
+def _one_batch(inference: Inference) -> tuple[Load, ...]:
     """Between kernels, while the next is launched, a unit's cores are at rest."""
     busy_ms, macs, name = inference.busy_ms, inference.macs, inference.engine.unit_name
     cycles = [found.parameters.get("launch_cycles", 0) for found in possibilities_of(inference.engine)]
     launch_ms = float(inference.weights @ cycles * np.sum(launch_cycles(inference.work)))
     busy_ms[name] = max(busy_ms[name] - launch_ms, 0)
     return tuple(
-        Load(engine, busy_ms[engine.unit_name] * batches, macs[engine.unit_name] * batches)
+        Load(engine, busy_ms[engine.unit_name], macs[engine.unit_name])
         for engine in filter(None, [inference.engine, inference.fallback])
     )
 
