@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness.inputs import InputError, Source
 from workloads.boxes import Boxes
-from workloads.data.dataset import Dataset, class_key
+from workloads.data.dataset import Dataset
 from workloads.data.listing import Split
 from workloads.data.load import load_dataset, training_scenes
 from workloads.data.resolution import object_sizes, through, with_gsd
@@ -140,8 +140,8 @@ def score_model(
     """
     from harness.conventions import settle
     from harness.detection import detector_for, run_notes, thresholding_first
-    from harness.emulation import at_precision, planned
-    from harness.execution import open_runner, planned_tiles
+    from harness.emulation import calibration_tiles, planned
+    from harness.execution import Rounding, open_runner, planned_tiles
     from harness.loading import Loaded, model_of
     from workloads.scoring.run import detect_all, require_images
 
@@ -162,8 +162,8 @@ def score_model(
         notes += [*training.notes, f"Rounded as {arithmetic}. INT8 ranges come from images of {training.name}."]
     tiles = planned_tiles(loaded.card, [sample.size_wh for sample in data.samples], settings)
     loaded = thresholding_first(loaded, tiles)
-    deployed = at_precision(loaded, arithmetic, training, settings, how.bands)
-    runner = open_runner(deployed, how.backend, None, tiles, how.provider)
+    rounding = arithmetic and Rounding(arithmetic, calibration_tiles(loaded.card, training, settings, how.bands))
+    runner = open_runner(loaded, how.backend, None, tiles, how.provider, rounding=rounding)
     detector = detector_for(loaded, runner)
     results = detect_all(detector, data, settings, how.bands, notes=notes)
     found, mismatches = to_dataset_classes([r.boxes for r in results], detector.class_names, data, name, how.rename)
@@ -191,8 +191,3 @@ def _scored(
         notes=[*data.notes, *notes],
         matching=matching,
     )
-
-
-def renamed(names: Sequence[str], rename: Mapping[str, str] | None) -> list[str]:
-    pairs = {class_key(old): new for old, new in (rename or {}).items()}
-    return [pairs.get(class_key(name), name) for name in names]

@@ -135,7 +135,7 @@ def _show(found: "Evaluation", threshold: float) -> None:
     at50, over_all = (
         f"{e.value:.3f} ({e.low:.3f} to {e.high:.3f})" for e in (found.spread.map50, found.spread.map50_95)
     )
-    rows = []
+    scenes, rows = f"{len(data.samples)} scenes" if len(data.samples) > 1 else "one scene", []
     for name, pair in found.by_class.items():
         objects, px, metres = sizes[name].values()
         rows.append([name, f"{objects:,}", f"{px:g} px" + (f", {metres:.3g} m" if metres else ""), *pair])
@@ -145,7 +145,7 @@ def _show(found: "Evaluation", threshold: float) -> None:
         ends = (number(end or 0) for end in (point.false_alarms_per_km2_low, point.false_alarms_per_km2_high))
         false_alarms += f", {number(point.false_alarms_per_km2)} per km² ({' to '.join(ends)})"
     show(
-        f"mAP50 {at50}, mAP50-95 {over_all}: measured on the {len(data.samples)} scenes of {data.name} "
+        f"mAP50 {at50}, mAP50-95 {over_all}: measured on the {scenes} of {data.name} "
         f"by the {found.protocol} rule"
         + (f", in {found.precision}" if found.precision else "")
         + (f", through a camera of {data.camera}" if data.camera else ""),

@@ -207,6 +207,14 @@ def test_a_listed_path_is_followed_as_written_before_its_tail(tmp_path):
     assert (sample.image, len(sample.boxes)) == (tmp_path / "here/images/val/quay.png", 2)
 
 
+@pytest.mark.parametrize("kind", ["coco", "spark"])
+def test_a_damaged_label_file_is_named_and_not_passed_over_for_the_test_part(tmp_path, kind):
+    (_, label), *_ = build(tmp_path, kind)
+    shutil.copy(label, label.with_name(label.name.replace("val", "test")))
+    with pytest.raises(WorkloadError, match=put(label, "").name):
+        load_dataset(tmp_path)
+
+
 def test_parts_that_lie_deeper_down_are_not_mixed(tmp_path):
     for part in STEMS:
         put(tmp_path / f"data/{part}/a.png")

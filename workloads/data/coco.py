@@ -53,6 +53,8 @@ class _File(Catalogue):
 
 
 def is_labels(path: Path) -> bool:
+    if path.suffix.lower() != ".json":
+        return False
     with path.open("rb") as file, suppress(ValueError), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return all(content.find(key) >= 0 for key in (b'"images"', b'"annotations"'))
     return False  # an empty file cannot be mapped

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -162,7 +163,7 @@ def is_numbered(names: Sequence[str]) -> bool:
 
 def class_key(name: str) -> str:
     """`Small vehicle`, `small-vehicle` and `small_vehicle` are one class."""
-    return re.sub(r"[\s_-]+", "-", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "-", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def match_names(names: Sequence[str], wanted: Sequence[str]) -> Array:

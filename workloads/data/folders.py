@@ -46,6 +46,8 @@ def read_folders(path: Path, places: Sequence[Path], wanted: Wanted, settings: S
     if parts := _image_sets(path):
         listings.append(wanted.part(parts, path / "ImageSets" / "Main"))
         pairs = voc.listed(pairs, listings[-1])
+    if listings and not pairs:
+        raise WorkloadError(f"{listings[-1]}: lists no images")
     dataset = read_pairs(path, list(dict.fromkeys(pairs)), wanted, settings)
     return replace(dataset, label_files=(*dataset.label_files, *listings))
 

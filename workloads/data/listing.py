@@ -59,9 +59,14 @@ def folders_in(folder: Path) -> list[Path]:
     return sorted(folder / name for name in next(os.walk(folder), ("", [], []))[1] if not name.startswith("."))
 
 
+def names_in(folder: Path) -> list[str]:
+    """Nothing for a file, or for a folder around the data set that the user may not list."""
+    return [path.name for path in folder.glob("*")]
+
+
 def child(folder: Path, *names: str) -> Path | None:
     """The first of these entries that exists, in any letter case."""
-    entries = {folded(name): name for name in os.listdir(folder)} if folder.is_dir() else {}  # noqa: PTH208
+    entries = {folded(name): name for name in names_in(folder)}
     return next((folder / entries[folded(name)] for name in names if folded(name) in entries), None)
 
 

@@ -34,7 +34,7 @@ def load_dataset(path: Path, split: Split = "valid") -> Dataset:
     """Read a folder or label file. `split` matters only where the path holds several parts."""
     dataset = _without_repeats(_read(path, Wanted(split)))
     images = [sample.image for sample in dataset.samples]
-    folders = [] if path.suffix.lower() == ".xml" else sorted({image.parent for image in images})
+    folders = [] if path.suffix.lower() == ".xml" else _scene_folders(images)
     return replace(
         dataset, notes=(*dataset.notes, *leftover_notes(images, [dataset.path, *dataset.label_files], folders))
     )
@@ -44,7 +44,7 @@ def left_out(dataset: Dataset) -> dict[str, list[Path]]:
     """Every file under the path that was given, or beside the images of a label file, that was not read, and why."""
     images, origin = [sample.image for sample in dataset.samples], dataset.origin or dataset.path
     origin = origin.parent if origin.suffix.lower() in settings.SUFFIXES else origin
-    folders = [origin] if origin.is_dir() else sorted({image.parent for image in images})
+    folders = [origin] if origin.is_dir() else _scene_folders(images)
     return leftovers(images, [dataset.path, *dataset.label_files], folders, deep=origin.is_dir())
 
 
@@ -83,6 +83,10 @@ def training_scenes(dataset: Dataset, path: Path | None = None, count: int = 32)
         if any(sample.image.resolve() not in scored for sample in chosen.samples):
             return chosen
     return own
+
+
+def _scene_folders(images: list[Path]) -> list[Path]:
+    return sorted(folder for folder, image in {image.parent: image for image in images}.items() if image.is_file())
 
 
 def _training_sibling(path: Path) -> Path | None:
@@ -150,14 +154,13 @@ def _label_file(folder: Path, wanted: Wanted) -> Path | None:
     if poses := speed.find_poses(folder):
         return poses
     files = [
-        path for path in files_in(folder, [".csv"]) if split_of(path.stem) and starts_with(path, b"filename", b"bbox")
-    ]
-    files = files or [
-        *files_in(folder, [".json"]),
+        *files_in(folder, [".csv", ".json"]),
         *files_in(child(folder, "annotations") or folder / "annotations", [".json"]),
     ]
     files = [path for path in files if path.name.lower().startswith("instances")] or files
-    files = [path for path in files if path.suffix.lower() == ".csv" or coco.is_labels(path)]
+    # A damaged file of one part is known by its sound sibling, so that no other part is read in its place.
+    shapes = {SPLIT_WORD.sub("", path.name) for path in files if spark.is_labels(path) or coco.is_labels(path)}
+    files = [path for path in files if SPLIT_WORD.sub("", path.name) in shapes]
     parts = {path.name: path for path in files if split_of(path.stem)}
     if parts and not (len(files) == 1 and split_of(files[0].stem) == split_of(folder.resolve().name)):
         return wanted.part(parts, folder)

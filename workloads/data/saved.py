@@ -1,7 +1,9 @@
 """Reading saved detections, and pairing them with a data set's images and classes by name wherever they give one."""
 
+import gc
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -38,6 +40,19 @@ class _CocoResult(TypedDict):
     category_name: NotRequired[str]
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Millions of new rows would be searched for cycles again and again, which doubles the time of reading them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_no_garbage_collection()
 def read_detections(
     path: Path, dataset: Dataset, first_class: int | None = None, is_renamed: bool = False
 ) -> tuple[list[Boxes], tuple[str, ...]]:

@@ -10,7 +10,17 @@ import yaml
 
 from workloads.data.dataset import distinct_names
 from workloads.data.lines import listed_lines, numbers
-from workloads.data.listing import Split, child, choose_part, files_in, folded, some, split_of, split_of_folder
+from workloads.data.listing import (
+    Split,
+    child,
+    choose_part,
+    files_in,
+    folded,
+    names_in,
+    some,
+    split_of,
+    split_of_folder,
+)
 from workloads.errors import WorkloadError
 
 SUFFIXES = (".yaml", ".yml", ".data")
@@ -52,7 +62,7 @@ class Settings:
     def around(cls, path: Path) -> Self:
         """The nearest settings, or list of class names, in a folder or just above it."""
         path = path.resolve()
-        for folder in (path, *path.parents[:2]):
+        for folder in filter(names_in, (path, *path.parents[:2])):
             found = cls.inside(folder)
             if found and "names" in found.values:
                 return found
@@ -111,12 +121,12 @@ class Settings:
         roots = list(dict.fromkeys([home / str(self.values.get("path", "")), folder, home]))
 
         @cache
-        def names_in(inner: Path) -> dict[str, Path]:
-            return {folded(path.name): path for path in inner.iterdir()} if inner.is_dir() else {}
+        def entries_of(inner: Path) -> dict[str, Path]:
+            return {folded(name): inner / name for name in names_in(inner)}
 
         def follow(place: Path | None, parts: tuple[str, ...]) -> Path | None:
             for part in parts:
-                place = place and names_in(place).get(folded(part))
+                place = place and entries_of(place).get(folded(part))
             return place
 
         def find(entry: str) -> Path | None:

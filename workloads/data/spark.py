@@ -9,7 +9,7 @@ from pathlib import Path
 from workloads.boxes import Boxes
 from workloads.data.dataset import Dataset, Sample, number_classes
 from workloads.data.lines import numbers
-from workloads.data.listing import child, split_folders, split_of
+from workloads.data.listing import child, split_folders, split_of, starts_with
 from workloads.data.pairing import find_images
 from workloads.errors import WorkloadError
 from workloads.files import read_text
@@ -17,6 +17,10 @@ from workloads.imagery.scene import image_size
 
 _FRAME_WH = (1024, 1024)
 _COLUMNS = ("filename", "class", "bbox")
+
+
+def is_labels(path: Path) -> bool:
+    return path.suffix.lower() == ".csv" and bool(split_of(path.stem)) and starts_with(path, b"filename", b"bbox")
 
 
 def read(path: Path) -> Dataset:

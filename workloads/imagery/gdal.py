@@ -53,6 +53,8 @@ def _opened(path: Path, depth: int = 0) -> Any:
     is_mosaic = path.suffix.lower() == ".vrt"
     if is_mosaic:
         _check_sources(path, depth)
+    if (mask := Path(f"{path}.msk")).is_file():  # GDAL would open it with any driver
+        _opened(mask).close()
     try:
         # By its absolute name, which GDAL cannot take for an address or a driver's prefix.
         return DatasetReader(str(path.absolute()), driver=["VRT"] if is_mosaic else _DRIVERS)
@@ -67,8 +69,10 @@ def _check_sources(path: Path, depth: int) -> None:
         root = ElementTree.parse(path).getroot()
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise WorkloadError(f"{path}: not valid XML: {error}") from None
+    if any(key.lower() in ("subclass", "sourcefilename") for node in root.iter() for key in node.attrib):
+        raise WorkloadError(f"{path}: only plain mosaics are read; convert it with gdal_translate")
     for node in root.iter():
-        if node.tag.rpartition("}")[2].lower() in ("sourcefilename", "sourcedataset"):
+        if node.tag.rpartition("}")[2].lower() == "sourcefilename":
             is_relative = {key.lower(): value for key, value in node.items()}.get("relativetovrt") == "1"
             source = (path.parent if is_relative else Path()) / (node.text or "")
             if depth > 8 or not source.is_file():

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -47,20 +48,30 @@ class Stretch:
         """Fill becomes black."""
         if self.limits is None:
             return np.ascontiguousarray(values if valid is None else values * valid)
-        (low, high), result = self.limits, np.empty(values.shape, np.uint8)
+        result = np.empty(values.shape, np.uint8)
         for top in range(0, len(values), 64):  # in strips, so that no floating-point copy is scene-sized
-            strip = values[top : top + 64]
-            levels = np.fmin(np.fmax(strip, low, dtype=np.float64), high)  # NaN becomes `low`
-            levels -= low
-            levels *= 255 / (high - low)
-            if self.fill is not None and self.fill > low:
+            strip, levels = values[top : top + 64], result[top : top + 64]
+            levels[:] = _table(self.limits)[strip] if values.dtype == np.uint16 else _levels(strip, self.limits)
+            if self.fill is not None and self.fill > self.limits[0]:
                 levels[(strip == self.fill).all(2)] = 0
-            result[top : top + 64] = np.rint(levels, out=levels)
         return result if valid is None else result * valid
 
     def __str__(self) -> str:
         fill = "" if self.fill is None else f", without the border of {self.fill:g}"
         return f"values {self.limits[0]:g} to {self.limits[1]:g} stretched to 8 bits{fill}" if self.limits else ""
+
+
+def _levels(values: Array, limits: Limits) -> Array:
+    low, high = limits
+    levels: Array = np.fmin(np.fmax(values, low, dtype=np.float64), high)  # NaN becomes `low`
+    levels -= low
+    levels *= 255 / (high - low)
+    return levels.round(out=levels)
+
+
+@lru_cache(maxsize=8)
+def _table(limits: Limits) -> Array:
+    return _levels(np.arange(1 << 16), limits).astype(np.uint8)
 
 
 def _limits_of_bytes(values: Array) -> Limits | None:

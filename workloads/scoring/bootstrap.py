@@ -13,7 +13,6 @@ from workloads.scoring.precision import average_precisions
 from workloads.scoring.scores import Protocol, Scores
 
 RESAMPLES = 1000
-_SPREAD_RESAMPLES = 200  # enough for a standard error to within 5%
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,9 @@ def spread_of(matching: Matching, scores: Scores) -> Spread:
     by_scene = np.bincount(matching.true_scene[counted], minlength=len(matching.dataset.samples))
     by_class = np.unique(matching.truth.classes[counted], return_counts=True)[1]
     objects = len(by_class) ** 2 / (1 / by_class).sum()  # a mean over classes is as unsure as its rare ones make it
-    draws = weighted_scores(matching, _draws(len(by_scene), _SPREAD_RESAMPLES, 0))
+    # 200 draws give a standard error to within 5%. A very large set, whose error is tiny, takes 40, for 11%.
+    resamples = int(np.clip(3e6 / counted.sum(), 40, 200))
+    draws = weighted_scores(matching, _draws(len(by_scene), resamples, 0))
     draws = draws[~np.isnan(draws[:, 0])]
     at50, over_all = (
         share(value, float(column.var()), by_scene, objects)
@@ -77,10 +78,3 @@ def interval(values: Array) -> tuple[float, float]:
 
 def _draws(scenes: int, resamples: int, seed: int) -> Array:
     return np.random.default_rng(seed).multinomial(scenes, np.full(scenes, 1 / scenes), resamples)
-
-
-def score_intervals(dataset: Dataset, detections: Sequence[Boxes], protocol: Protocol) -> list[tuple[float, float]]:
-    from workloads.scoring.precision import scores_of
-
-    spread = spread_of(matching := Matching(dataset, detections, protocol), scores_of(matching))
-    return [(one.low, one.high) for one in (spread.map50, spread.map50_95)]
