@@ -4,6 +4,7 @@ import base64
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from harness.jobs import Runner
@@ -73,18 +74,12 @@ def reload(trial: Trial, runner: Runner) -> Reload | None:
 
         results = runner.run([UpsetJob(scoring)], "Flipping bits").values()
         share = next(map(Figure.model_validate_json, results), None)
-    low, high = share.span if share else (1.0, 1.0)
-    # Where no flip did harm, the share is only known to be under its interval's upper end.
-    value, shortest, longest = (
-        reload_interval_h(ledger.upsets_per_day, harmful or high, mission.upset_risk)
-        for harmful in (share.value if share else 1.0, high, low)
-    )
-    interval = Figure(value=value, low=shortest, high=longest, grade="measured")
-    return Reload(
-        upsets_per_day=ledger.upsets_per_day,
-        harmful_share=share,
-        interval_h=interval if share else Figure(value=shortest, grade="datasheet"),
-    )
+    hours = partial(reload_interval_h, ledger.upsets_per_day, risk=mission.upset_risk)
+    if share and share.low and share.high:
+        interval = Figure(value=hours(share.value), low=hours(share.high), high=hours(share.low), grade="measured")
+    else:  # no flip did harm, or none was tried, so only the shortest interval is known
+        interval = Figure(value=hours(share.span[1] if share else 1.0), grade="measured" if share else "datasheet")
+    return Reload(upsets_per_day=ledger.upsets_per_day, harmful_share=share, interval_h=interval)
 
 
 def pictures(trials: Sequence[Trial], with_sample: bool) -> list[Picture]:

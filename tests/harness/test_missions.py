@@ -1,3 +1,4 @@
+import math
 import shlex
 import subprocess
 import tomllib
@@ -7,6 +8,7 @@ import onnx
 import pytest
 
 import harness
+from harness.studies import scoring
 from harness.studies.ledger import Flight
 from harness.studies.spec import Study
 from reports.record import Budget, Candidate, Figure, Mission
@@ -203,11 +205,19 @@ def test_a_classifier_of_the_users_own_can_be_the_screen(tmp_path):
 
 def test_the_cubesat_passes_with_a_fine_camera_and_is_told_what_to_change_with_a_coarse_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ORBITBENCH_CACHE", str(tmp_path / "cache"))
     drawn = synthetic.generate("overhead", 3, (448, 448), 7)
     write_dataset(Path("scenes"), drawn, synthetic.class_names("overhead"))
-    keys = tomllib.loads(CUBESAT.read_text(encoding="utf-8")) | {"targets": "hailo-8l", "units": "npu"}
-    del keys["mission"]["upsets_per_bit_day"]
-    assert run(**keys)[1].decision.outcome == "pass"
+    keys = tomllib.loads(CUBESAT.read_text(encoding="utf-8")) | {
+        "targets": "orin-nano",
+        "precisions": "int8",
+        "units": "gpu",
+    }
+    monkeypatch.setattr(scoring.UpsetJob, "__call__", lambda job: exactly(0.02, 0.05).model_dump_json().encode())
+    results, fine = run(**keys)
+    harmful_per_day = 4e-7 * 8 * results.candidates[0].weight_bytes * 0.05
+    assert fine.decision.outcome == "pass"
+    assert 1 - math.exp(-harmful_per_day * fine.reload.interval_h.low / 24) == pytest.approx(0.01)
     keys["mission"]["gsd_m"] = 4.7
     results, coarse = run(**keys)
     assert (coarse.decision.outcome, coarse.decision.shortfalls[0].limit) == ("fail", "recall")
