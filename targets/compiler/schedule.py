@@ -14,7 +14,7 @@ from targets.compiler.winograd import FORMS
 _STACK_BYTES = 3 << 20  # of the 8 MB that a thread has
 # In cycles: one vector through each transform, and one byte of filters from beyond the second-level cache.
 _INTO, _OUT_OF, _FETCH = 3.0, 2.0, 0.08
-_LEAST_REUSE = 24  # rows that each fetch of a filter should serve
+_LEAST_REUSE = 18  # rows that each fetch of a filter should serve
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _tile(isa: Isa, pixels: int, channels: int, dtype: str) -> tuple[float, Sche
 
     def cycles(rows: int, vectors: int) -> float:
         # Two products and two loads a cycle, and a sum is ready after four.
-        step = max(rows * vectors / 2, (rows + vectors) / 2, 4 if depth != 2 else 1) + 0.1 * (rows + vectors) + 0.2
+        step = max(rows * vectors / 2, (rows + vectors) / 2, 4 if depth != 2 else 1) + 0.05 * rows + 0.3 * vectors
         return math.ceil(pixels / rows) * math.ceil(channels / (vectors * isa.lanes)) * step / depth
 
     shapes = [(rows, vectors) for rows in range(1, min(pixels, 8) + 1) for vectors in range(1, 6)]
@@ -66,7 +66,7 @@ def _direct(isa: Isa, layer: Layer) -> tuple[float, Schedule]:
     reduction = math.prod(layer.sliding.taps) * layer.depth
     each, tile = _tile(isa, pixels, channels, layer.dtype)
     pixel_bytes = size * (layer.depth * math.prod(layer.sliding.stride) + channels)
-    block = max(isa.cache_bytes // 8 // pixel_bytes, 2 * _LEAST_REUSE) // tile.rows
+    block = max(isa.cache_bytes // 8 // pixel_bytes, 3 * _LEAST_REUSE) // tile.rows
     return reduction * (each + channels * size * _FETCH), replace(tile, block=block)
 
 

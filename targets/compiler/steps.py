@@ -42,9 +42,19 @@ def _mish(m: Any, a: Any) -> Any:
     return a * n / (n + 2.0)
 
 
+def _rough_swish(m: Any, a: Any) -> Any:
+    """max(a, 0) − t / (1 + eᵗ) at t = |a|, with a fitted cubic for the fourth root of eᵗ. It is within 0.0006,
+    far less than a step of INT8, and takes half of the operations.
+    """
+    t = m.kept(m.absolute(a))
+    root = m.kept(((t * 0.00477031 + 0.02487797) * t + 0.25499502) * t + 1.0)
+    square = m.kept(root * root)
+    return m.maximum(a, 0.0) - t / (square * square + 1.0)
+
+
 def _erf(m: Any, a: Any) -> Any:
     """Abramowitz and Stegun's 7.1.26: within 1.5e-7."""
-    t = m.kept(1.0 / (m.maximum(a, a * -1.0) * 0.3275911 + 1.0))
+    t = m.kept(1.0 / (m.absolute(a) * 0.3275911 + 1.0))
     series = ((((t * 1.061405429 - 1.453152027) * t + 1.421413741) * t - 0.284496736) * t + 0.254829592) * t
     return m.with_sign_of(a, 1.0 - series * m.exp(a * a, -1.0))
 
@@ -59,7 +69,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "Min": lambda m, a, b: m.minimum(a, b),
     "Identity": lambda m, a: a,
     "Neg": lambda m, a: a * -1.0,
-    "Abs": lambda m, a: m.maximum(a, a * -1.0),
+    "Abs": lambda m, a: m.absolute(a),
     "Reciprocal": lambda m, a: 1.0 / a,
     "Sqrt": lambda m, a: m.sqrt(a),
     "Relu": lambda m, a: m.maximum(a, 0.0),
@@ -79,7 +89,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     # These are not ONNX's. `Quantise` comes last, and its shift and limits include ROUNDER.
     "Affine": lambda m, a, factor, shift: a * factor + shift,
     "Quantise": lambda m, a, factor, shift, low, high: m.bits(m.clamped(a * factor + shift, low, high)),
-    "RoughSwish": lambda m, a: a / (1.0 + m.exp(a, -1.0, rough=True)),
+    "RoughSwish": _rough_swish,
 }
 
 

@@ -38,7 +38,7 @@ class Filters:
             return list(FORMS)
         flat = self.values.reshape(len(self.values), -1)
         largest = 255 * int(max(flat.clip(0).sum(1).max(), -flat.clip(max=0).sum(1).min()))
-        return [name for name, form in FORMS.items() if largest * form.power_of_two < 2**31]
+        return [name for name, form in FORMS.items() if form.for_integers and largest * form.power_of_two < 2**31]
 
     def packed(self, schedule: Schedule, dtype: str) -> Array:
         """By group, panel, tap, depth and a panel's channels. The depths taken at once lie behind each channel."""

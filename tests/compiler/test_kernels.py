@@ -107,10 +107,10 @@ def test_int8_rounds_as_the_plan_says(tmp_path):
 def test_each_winograd_form_gives_the_direct_product(tmp_path, monkeypatch, precision):
     """On integers it must do so exactly, even with every filter and input at its limit."""
     g, rng = Graph(("n", 50, "h", "w")), np.random.default_rng(2)
-    forms = ["", "2x2", "4x4", "", "4x4, strided"]
+    forms = ["", "2x2", "4x4", "", "4x4, strided", "6x6" * (precision == "fp32")]
     filters = rng.choice([-1.0, 1.0], (19, 50, 3, 3))
     filters[0], filters[1] = 1, -1
-    model = g.model(*(g("Conv", "image", filters, pads=[1] * 4, strides=[step] * 2) for step in (1, 1, 1, 2, 2)))
+    model = g.model(*(g("Conv", "image", filters, pads=[1] * 4, strides=[step] * 2) for step in (1, 1, 1, 2, 2, 1)))
     batch = rng.choice([0.0, 1.0], (2, 50, 13, 18)).astype(np.float32)
     batch[0, :, :5] = 1
     chosen, expected = plan_and_answers(saved(model, tmp_path), batch, precision)
@@ -134,7 +134,7 @@ def test_a_form_whose_sums_could_overflow_is_not_used():
     def forms(depth):
         return Filters(np.full((1, depth, 3, 3), 127, np.int8), np.ones(1), np.zeros(1)).exact_forms()
 
-    assert (forms(115), "4x4" in forms(116)) == (list(FORMS), False)  # 115 × 9 × 127 × 255 is just under 2²⁵
+    assert ("4x4" in forms(115), "4x4" in forms(116)) == (True, False)  # 115 × 9 × 127 × 255 is just under 2²⁵
 
 
 def test_blocks_follow_the_cache_and_winograd_follows_the_layer():
@@ -143,7 +143,7 @@ def test_blocks_follow_the_cache_and_winograd_follows_the_layer():
         return schedule_for(replace(isa_named("haswell"), cache_bytes=cache_kib << 10), layer, FORMS)
 
     assert chosen(160, 32, 2048).block > 2 * chosen(160, 32, 256).block
-    assert (chosen(80, 128).winograd, chosen(2, 1024).winograd) == ("4x4", "")
+    assert [chosen(*layer).winograd for layer in ((96, 128), (16, 128), (2, 1024))] == ["6x6", "4x4", ""]
 
 
 @pytest.mark.parametrize("levels", [((0.0,) * 3, (255.0,) * 3), ((124.0, 116.0, 104.0), (58.0, 57.0, 56.0))])

@@ -130,9 +130,11 @@ class Frame:
             self._finish(places, lanes, results)
 
     def _finish(self, places: Sequence[Index], lanes: int, results: Sequence[Expr]) -> None:
-        operands, width = self.routine.operands, lanes * len(places)
+        # LLVM splits a long vector well only by halves, and drops the parts that are not stored.
+        spare = (1 << (len(places) - 1).bit_length()) - len(places)
+        operands, width = self.routine.operands, lanes * (len(places) + spare)
         dtype = None if self.routine.is_copy else "float32"
-        result = T.Bind(vectors.joined(results)) if results else None
+        result = T.Bind(vectors.joined([*results, *results[:spare]])) if results else None
         values = {SUM: T.Bind(cast(result, dtype)) if results and dtype else result}
 
         def value_of(given: Argument) -> Expr:
@@ -142,12 +144,12 @@ class Frame:
             if not any(strides):
                 return T.Bind(self.load(given, self.index(0), width, 0, dtype))
             parts = [self.load(given, self.address(given, place), lanes, strides[-1], dtype) for place in places]
-            return T.Bind(vectors.joined(parts))
+            return T.Bind(vectors.joined([*parts, *parts[:spare]]))
 
         for name, op, arguments in self.routine.terms:
             result = values[name] = T.Bind(FORMULAS[op](vectors, *map(value_of, arguments)))
-        stored = vectors.parted(T.Bind(cast(result, operands[0].dtype)), len(places))
-        for place, value in reversed(list(zip(places, stored, strict=True))):
+        stored = vectors.parted(T.Bind(cast(result, operands[0].dtype)), len(places) + spare)
+        for place, value in reversed(list(zip(places, stored, strict=False))):
             self.store(self.address(0, place), value, operands[0].strides[-1] or 1)
 
     def _finish_by_lane(self, places: Sequence[Index], lanes: int, results: Sequence[Expr]) -> None:

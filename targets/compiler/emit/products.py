@@ -12,6 +12,8 @@ from targets.compiler.emit.vectors import Expr, cast, constant, dtype_of, splat,
 from targets.compiler.steps import Product, Sliding
 from targets.compiler.views import rounded_up
 
+_UNROLLED = 4  # only in FP32: LLVM reorders unrolled integer sums until they leave their registers
+
 
 class Sums:
     """`rows` pixels by one panel of channels."""
@@ -35,18 +37,24 @@ class Sums:
         `source` gives the channels that a row takes at once, from a depth. `filters` is where the panel starts.
         `beside` emits more work for each step.
         """
-        frame, depth = self.frame, self.routine.schedule.depth
-        with frame.loop(math.ceil(self.routine.depth / depth), rolled=True) as step:
-            at, width = T.Bind(filters + step * (depth * self.routine.operands[2].strides[2])), self.lanes * depth
-            weights = [T.Bind(frame.load(2, at + vector * width, width, 1, None)) for vector in range(self.vectors)]
-            if beside:
-                beside(step)
-            for row in range(self.rows):
-                value = source(row, step * depth)
-                value = T.Bind(splat(tirx.reinterpret("int32", value) if depth > 1 else value, self.lanes))
-                for vector, weight in enumerate(weights):
-                    span = self._span(row * self.vectors + vector)
-                    T.buffer_store(self.values, self._plus(self.values[span], value, weight), [span])
+        steps = math.ceil(self.routine.depth / self.routine.schedule.depth)
+        unrolled = math.gcd(steps, _UNROLLED) if self.frame.isa.kind == "llvm" and self.dtype == "float32" else 1
+        with self.frame.loop(steps // unrolled, rolled=True) as trip:
+            for own in range(unrolled):
+                self._step(trip * unrolled + own, source, filters)
+                if beside:
+                    beside(trip * unrolled + own)
+
+    def _step(self, step: Expr, source: Callable[[int, Expr], Expr], filters: Expr) -> None:
+        depth = self.routine.schedule.depth
+        at, width = T.Bind(filters + step * (depth * self.routine.operands[2].strides[2])), self.lanes * depth
+        weights = [T.Bind(self.frame.load(2, at + vector * width, width, 1, None)) for vector in range(self.vectors)]
+        for row in range(self.rows):
+            value = source(row, step * depth)
+            value = T.Bind(splat(tirx.reinterpret("int32", value) if depth > 1 else value, self.lanes))
+            for vector, weight in enumerate(weights):
+                span = self._span(row * self.vectors + vector)
+                T.buffer_store(self.values, self._plus(self.values[span], value, weight), [span])
 
     def _plus(self, total: Expr, value: Expr, weight: Expr) -> Expr:
         isa, depth, words = self.frame.isa, self.routine.schedule.depth, typed("int32", self.lanes)

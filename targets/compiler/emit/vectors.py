@@ -11,12 +11,11 @@ Expr = Any
 
 # 2ᶠ on [−½, ½], by interpolation at Chebyshev nodes: within 3e-7.
 _EXP2 = (1.00000007, 0.693147188, 0.240221075, 0.0555035711, 0.00967603192, 0.00133908634)
-_ROUGH_EXP2 = (0.9999246, 0.6931367, 0.2426395, 0.05583828)  # within 1e-4, which is far less than a step of INT8
 # Adding it leaves the nearest integer in the low nine bits. It survives OpenCL's printing to seven digits.
 _ROUNDER = 512 * 25_000.0
 _MOST_POWER = 115.0  # keeps clear of both overflow and slow denormals
 
-sin, cos, sqrt, kept = tirx.sin, tirx.cos, tirx.sqrt, T.Bind
+sin, cos, sqrt, absolute, kept = tirx.sin, tirx.cos, tirx.sqrt, tirx.abs, T.Bind
 
 
 def lanes_of(value: Expr) -> int:
@@ -69,13 +68,13 @@ def with_sign_of(signed: Expr, size: Expr) -> Expr:
     return tirx.Select(signed < like(0.0, signed), size * -1.0, size)
 
 
-def exp(x: Expr, factor: float = 1.0, rough: bool = False) -> Expr:
+def exp(x: Expr, factor: float = 1.0) -> Expr:
     """Of `factor` × x. The C library's would be called once for each lane."""
     lanes = lanes_of(x)
     power = T.Bind(clamped(T.Bind(x * (factor * math.log2(math.e))), -_MOST_POWER, _MOST_POWER))
     rounded = T.Bind(power + _ROUNDER)
     fraction = T.Bind(power - T.Bind(rounded - _ROUNDER))
-    *lower, highest = _ROUGH_EXP2 if rough else _EXP2
+    *lower, highest = _EXP2
     series = like(highest, x)
     for coefficient in reversed(lower):
         series = series * fraction + coefficient

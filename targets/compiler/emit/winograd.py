@@ -12,7 +12,7 @@ from tvm.tirx.script import builder as T
 
 from targets.compiler.emit.frame import Frame
 from targets.compiler.emit.products import Sums, vectors_in
-from targets.compiler.emit.vectors import Expr, like
+from targets.compiler.emit.vectors import Expr, constant, like
 from targets.compiler.steps import Product
 from targets.compiler.views import rounded_up
 from targets.compiler.winograd import FORMS
@@ -41,8 +41,9 @@ class _Block:
         frame, form, side, lanes = self.frame, self.form, self.form.points, self.lanes
         sliding = replace(self.routine.sliding, taps=(side, side), stride=(form.outputs * form.stride,) * 2)
         starts, half = frame.local(side**2, frame.isa.index_type), frame.local(side**2 * lanes, self.dtype)
+        ahead = sliding.stride[1] * self.routine.operands[1].strides[3]  # to the next patch
         # Bytes are stored about their zero point, which is what the padding holds.
-        zero = T.Bind(frame.load(1, frame.zeros, lanes, 0, self.dtype)) if "8" in self.routine.operands[1].dtype else 0
+        zero = T.Bind(frame.load(1, frame.zeros, lanes, 0, self.dtype)) if "8" in self.routine.operands[1].dtype else constant(0, self.dtype, lanes)
         with frame.loop(self.strips * self.routine.schedule.rows) as member:
             patch = T.Bind(tirx.Min(self.first + member, frame.index(math.prod(self.grid) - 1)))
             image, *at = frame.unravel(patch, self.grid)
@@ -52,10 +53,11 @@ class _Block:
                 )
             with frame.loop(self.depth // lanes, rolled=True) as part:
                 with frame.loop(side, rolled=True) as x:
-                    column = [
-                        frame.load(1, starts[x + side * y] + part * lanes, lanes, 1, self.dtype) for y in range(side)
-                    ]
-                    for y, value in enumerate(form.into([T.Bind(value - zero) for value in column])):
+                    places = [T.Bind(starts[x + side * y] + part * lanes) for y in range(side)]
+                    column = [frame.load(1, place, lanes, 1, self.dtype) - zero for place in places]
+                    for place in places:
+                        _prefetch(frame.buffers[1][place + ahead])
+                    for y, value in enumerate(form.into(list(map(T.Bind, column)))):
                         T.buffer_store(half, value, [frame.span((x + side * y) * lanes, lanes)])
                 with frame.loop(side, rolled=True) as y:
                     row = [T.Bind(half[frame.span((y * side + x) * lanes, lanes)]) for x in range(side)]
