@@ -15,6 +15,7 @@ from targets.compiler.order import GPU_BLOCK
 from targets.compiler.steps import FORMULAS, SUM, Argument, Routine, Sliding
 
 Index = Sequence[Expr]
+LINE_BYTES = 64
 
 
 @contextmanager
@@ -110,6 +111,11 @@ class Frame:
             return hvx.widened(buffer[self.span(address, hvx.BYTES)])
         stored = splat(buffer[address], lanes) if stride == 0 else buffer[self.span(address, lanes, stride)]
         return cast(stored, dtype or own)
+
+    def prefetch(self, operand: int, address: Expr) -> None:
+        """A hint, so the address may lie anywhere."""
+        if self.isa.kind == "llvm" and not self.isa.is_hexagon:
+            T.evaluate(tirx.call_intrin("void", "tirx.prefetch", tirx.address_of(self.buffers[operand][address]), 0, 2, 1))
 
     def store(self, address: Expr, value: Expr, stride: int = 1) -> None:
         span = self.span(address + self._offsets[0], vectors.lanes_of(value), stride)

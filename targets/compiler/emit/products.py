@@ -1,13 +1,15 @@
 """Convolutions and matrix products, as tiles of sums held in registers. No patch of the input is ever copied."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from tvm import tirx
 from tvm.tirx.script import builder as T
 
-from targets.compiler.emit.frame import Frame, only_if
+from targets.compiler.emit.frame import LINE_BYTES, Frame, Index, only_if
 from targets.compiler.emit.vectors import Expr, cast, constant, dtype_of, splat, typed
 from targets.compiler.steps import Product, Sliding
 from targets.compiler.views import rounded_up
@@ -97,6 +99,19 @@ def vectors_in(frame: Frame, routine: Product, panel: Expr) -> Expr:
     return tirx.Min(frame.index(each), math.ceil(routine.shape[4] / frame.isa.lanes) - panel * each)
 
 
+def _fetch_ahead(
+    frame: Frame, routine: Product, group: Expr, panel: Expr, sources: Sequence[Index], targets: Sequence[Index], block: int
+) -> None:
+    """This tile's results, and this panel's share of the pixels one block on. Both arrive while the sums are made."""
+    columns, line = routine.schedule.columns, LINE_BYTES // np.dtype(routine.operands[1].dtype).itemsize
+    for pixel in targets:
+        frame.prefetch(0, frame.address(0, [group, *pixel, panel * columns]))
+    share = math.ceil(routine.depth / line / math.ceil(routine.shape[4] / columns))
+    if routine.sliding == Sliding((routine.shape[2], routine.shape[3])) and share <= 4:
+        for (image, y, x), own in itertools.product(sources, range(share)):
+            frame.prefetch(1, frame.address(1, [group, image, y, x + block, (panel * share + own) * line]))
+
+
 def emit_product(frame: Frame, routine: Product) -> None:
     groups, images, height, width, channels = routine.shape
     schedule, sliding, lanes = routine.schedule, routine.sliding, frame.isa.lanes
@@ -126,6 +141,7 @@ def emit_product(frame: Frame, routine: Product) -> None:
         else:
             sources = [source_pixel(frame, routine, first + row) for row in range(rows)]
             targets = [result_pixel(frame, routine, first + row) for row in range(rows)]
+        _fetch_ahead(frame, routine, group, panel, sources, targets, each * rows)
         sums = Sums(frame, routine, rows)
         with frame.loop(math.prod(sliding.taps), rolled=sliding.taps != (1, 1)) as tap:
             offset = frame.unravel(tap, sliding.taps)

@@ -5,19 +5,16 @@ On integers the transforms are 16 bits wide and the sums wrap, which leaves the 
 
 import math
 from dataclasses import replace
-from typing import Any
 
 from tvm import tirx
 from tvm.tirx.script import builder as T
 
-from targets.compiler.emit.frame import Frame
+from targets.compiler.emit.frame import LINE_BYTES, Frame
 from targets.compiler.emit.products import Sums, vectors_in
 from targets.compiler.emit.vectors import Expr, constant, like
 from targets.compiler.steps import Product
 from targets.compiler.views import rounded_up
 from targets.compiler.winograd import FORMS
-
-_LINE_BYTES = 64
 
 
 class _Block:
@@ -56,7 +53,7 @@ class _Block:
                     places = [T.Bind(starts[x + side * y] + part * lanes) for y in range(side)]
                     column = [frame.load(1, place, lanes, 1, self.dtype) - zero for place in places]
                     for place in places:
-                        _prefetch(frame.buffers[1][place + ahead])
+                        frame.prefetch(1, place + ahead)
                     for y, value in enumerate(form.into(list(map(T.Bind, column)))):
                         T.buffer_store(half, value, [frame.span((x + side * y) * lanes, lanes)])
                 with frame.loop(side, rolled=True) as y:
@@ -80,7 +77,7 @@ class _Block:
                     lambda row, at: self.inputs[frame.span(start + row * self.depth + at, schedule.depth)],
                     filters,
                     # Each strip fetches its share of the next point's filters, so that memory is never waited for.
-                    lambda step: _prefetch(frame.buffers[2][ahead + step * share]),
+                    lambda step: frame.prefetch(2, ahead + step * share),
                 )
                 sums.spill(self.products, point * self.out_plane + strip * (schedule.rows * schedule.columns))
 
@@ -121,11 +118,7 @@ def _grid(routine: Product) -> tuple[int, int, int]:
 
 def _staggered(elements: int, size: int) -> int:
     """An odd number of cache lines, so that the planes fall in different sets."""
-    return (math.ceil(elements * size / _LINE_BYTES) | 1) * _LINE_BYTES // size
-
-
-def _prefetch(element: Any) -> None:
-    T.evaluate(tirx.call_intrin("void", "tirx.prefetch", tirx.address_of(element), 0, 2, 1))
+    return (math.ceil(elements * size / LINE_BYTES) | 1) * LINE_BYTES // size
 
 
 def emit_winograd(frame: Frame, routine: Product) -> None:
