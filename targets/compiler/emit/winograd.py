@@ -3,13 +3,16 @@
 On integers the transforms are 16 bits wide and the sums wrap, which leaves the result exact.
 """
 
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from tvm import tirx
 from tvm.tirx.script import builder as T
 
-from targets.compiler.emit.frame import LINE_BYTES, Frame
+from targets.compiler.emit.frame import LINE_BYTES, Frame, only_if
 from targets.compiler.emit.products import Sums, vectors_in
 from targets.compiler.emit.vectors import Expr, constant, like
 from targets.compiler.steps import Product
@@ -33,12 +36,12 @@ class _Block:
         self.out_plane = _staggered(most * schedule.columns, 4)
         self.inputs = frame.local(points * self.in_plane, self.dtype)
         self.products = frame.local(points * self.out_plane, self.sum_dtype)
+        self.corners = [frame.local(most, frame.isa.index_type) for _ in range(2)]
 
     def transform_inputs(self) -> None:
         frame, form, side, lanes = self.frame, self.form, self.form.points, self.lanes
         sliding = replace(self.routine.sliding, taps=(side, side), stride=(form.outputs * form.stride,) * 2)
         starts, half = frame.local(side**2, frame.isa.index_type), frame.local(side**2 * lanes, self.dtype)
-        ahead = sliding.stride[1] * self.routine.operands[1].strides[3]  # to the next patch
         # Bytes are stored about their zero point, which is what the padding holds.
         zero = T.Bind(frame.load(1, frame.zeros, lanes, 0, self.dtype)) if "8" in self.routine.operands[1].dtype else constant(0, self.dtype, lanes)
         with frame.loop(self.strips * self.routine.schedule.rows) as member:
@@ -52,8 +55,6 @@ class _Block:
                 with frame.loop(side, rolled=True) as x:
                     places = [T.Bind(starts[x + side * y] + part * lanes) for y in range(side)]
                     column = [frame.load(1, place, lanes, 1, self.dtype) - zero for place in places]
-                    for place in places:
-                        frame.prefetch(1, place + ahead)
                     for y, value in enumerate(form.into(list(map(T.Bind, column)))):
                         T.buffer_store(half, value, [frame.span((x + side * y) * lanes, lanes)])
                 with frame.loop(side, rolled=True) as y:
@@ -67,11 +68,13 @@ class _Block:
         kinds, depth = len(self.form.filters), rounded_up(routine.depth, schedule.depth)
         share = math.ceil(schedule.depth * schedule.columns / schedule.block)
         with frame.loop(side**2, rolled=True) as point:
-            y, x = (tirx.Min(at, frame.index(kinds - 1)) for at in frame.unravel(point, (side, side)))
+            place = frame.unravel(point, (side, side))
+            y, x = (tirx.Min(at, frame.index(kinds - 1)) for at in place)
             filters = T.Bind(frame.address(2, [0, panel, (y * kinds + x) * depth]))
             with frame.loop(self.strips, rolled=True) as strip:
                 start = T.Bind(point * self.in_plane + strip * (schedule.rows * self.depth))
                 ahead = T.Bind(filters + depth * schedule.columns + strip * (depth // schedule.depth * share))
+                self._fetch_ahead(panel, strip, place)
                 sums = Sums(frame, routine, schedule.rows)
                 sums.add(
                     lambda row, at: self.inputs[frame.span(start + row * self.depth + at, schedule.depth)],
@@ -80,6 +83,27 @@ class _Block:
                     lambda step: frame.prefetch(2, ahead + step * share),
                 )
                 sums.spill(self.products, point * self.out_plane + strip * (schedule.rows * schedule.columns))
+
+    def note_corners(self) -> None:
+        """Where this block's results and the next block's inputs lie, patch by patch."""
+        frame, most, outputs = self.frame, self.strips * self.routine.schedule.rows, self.form.outputs
+        with frame.loop(most, rolled=True) as member:
+            for operand, later, step, pad in ((0, 0, outputs, (0, 0)), (1, most, outputs * self.form.stride, self.routine.sliding.pad)):
+                image, y, x = frame.unravel(T.Bind(self.first + later + member), self.grid)
+                corner = frame.address(operand, [0, image, y * step - pad[0], x * step - pad[1]])
+                T.buffer_store(self.corners[operand], corner, [member])
+
+    def _fetch_ahead(self, panel: Expr, strip: Expr, place: Sequence[Expr]) -> None:
+        """Each point's product fetches one pixel of each patch, so that the transforms never wait for memory."""
+        frame, routine, rows, columns = self.frame, self.routine, self.routine.schedule.rows, self.routine.schedule.columns
+        line = LINE_BYTES // np.dtype(routine.operands[1].dtype).itemsize
+        panels = math.ceil(routine.shape[4] / columns) // routine.schedule.shares
+        share = min(math.ceil(routine.depth / line / panels), 4)
+        inputs = [(tirx.truncmod(panel, frame.index(panels)) * share + own) * line for own in range(share)]
+        for operand, channels, side in ((0, [panel * columns], self.form.outputs), (1, inputs, self.form.points)):
+            with only_if(tirx.all(place[0] < side, place[1] < side)):
+                for channel, row in itertools.product(channels, range(rows)):
+                    frame.prefetch(operand, self.corners[operand][strip * rows + row] + frame.address(operand, [0, 0, *place, channel]))
 
     def transform_products(self, panel: Expr) -> None:
         frame, form, side, lanes = self.frame, self.form, self.form.points, self.frame.isa.lanes
@@ -130,6 +154,7 @@ def emit_winograd(frame: Frame, routine: Product) -> None:
         first, stop = (T.Bind(tirx.truncdiv((index + end) * strips, frame.index(blocks))) for end in (0, 1))
         block = _Block(frame, routine, T.Bind(first * schedule.rows), T.Bind(stop - first))
         block.transform_inputs()
+        block.note_corners()
         with frame.loop(panels, rolled=True) as own:
             block.multiply(share * panels + own)
             block.transform_products(share * panels + own)
