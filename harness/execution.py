@@ -8,7 +8,6 @@ from typing import Literal, get_args
 import numpy as np
 
 from harness import cache
-from harness.emulation import at_precision as at_precision
 from harness.emulation import calibrated, emulated, has_integer_operators, planned
 from harness.inputs import InputError, Size
 from harness.loading import Loaded

@@ -176,9 +176,9 @@ def _runner(setup: _Setup, tiles: list[Size], offers_bytes: bool = False) -> Run
     opened = partial(
         open_runner, threads=setup.threads, tiles=tiles, provider=setup.provider, offers_bytes=offers_bytes
     )
-    if setup.precision == model.precision:
+    if setup.precision == model.precision != "int8":
         return opened(model, setup.backend)
-    if model.precision != "fp32":
+    if model.precision not in ("fp32", setup.precision):
         raise InputError(f"{name}: is stored in {model.precision}; export it in fp32 to time it in {setup.precision}")
     if setup.precision == "fp16" and not setup.provider:
         raise InputError("neither back end computes in fp16 on a CPU; on a GPU, add --provider cuda or tensorrt")
@@ -187,12 +187,13 @@ def _runner(setup: _Setup, tiles: list[Size], offers_bytes: bool = False) -> Run
         runner = opened(model, "tvm", rounding=Rounding(setup.precision, [setup.images]))
         if not (note := runner.note):
             return runner
-    from targets.backends.converted import in_fp16, in_int8
+    from targets.backends.converted import in_fp16, in_int8, only_timed
 
-    decoding = [node.outputs[0] for node in model.network.nodes if node.decoding]
     proto, on_cpu = runnable(model), (setup.provider or "cpu").lower().startswith("cpu")
-    proto = in_fp16(proto) if setup.precision == "fp16" else in_int8(name, proto, [setup.images], decoding, on_cpu)
-    return replace(opened(replace(model, proto=proto), "onnxruntime"), note=note)
+    if model.precision == "fp32":
+        decoding = [node.outputs[0] for node in model.network.nodes if node.decoding]
+        proto = in_fp16(proto) if setup.precision == "fp16" else in_int8(name, proto, [setup.images], decoding, on_cpu)
+    return replace(opened(replace(model, proto=only_timed(proto)), "onnxruntime"), note=note)
 
 
 def _here(setup: _Setup) -> _Ready:

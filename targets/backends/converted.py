@@ -3,6 +3,7 @@
 This is for timing. Accuracy comes from the plan's emulation, which is no faster than FP32.
 """
 
+import copy
 import logging
 import tempfile
 from collections.abc import Iterable
@@ -12,10 +13,18 @@ import onnx
 from onnx import version_converter
 from onnxruntime import quantization, set_default_logger_severity
 
+from targets.backends.onnx_runtime import ONLY_TIMED
 from targets.errors import TargetError
 from targets.graph.nodes import Array
 
 _PER_CHANNEL_OPSET = 13
+
+
+def only_timed(model: onnx.ModelProto) -> onnx.ModelProto:
+    """ONNX Runtime may then use its fastest INT8 products, which can saturate."""
+    marked = copy.deepcopy(model)
+    marked.metadata_props.add(key=ONLY_TIMED)
+    return marked
 
 
 def in_fp16(model: onnx.ModelProto) -> onnx.ModelProto:

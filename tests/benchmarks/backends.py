@@ -12,7 +12,7 @@ from harness.execution import Rounding, open_runner, seeded_batch
 from harness.inputs import size_of
 from harness.loading import model_of
 from targets.backends import onnx_runtime
-from targets.backends.converted import in_int8
+from targets.backends.converted import in_int8, only_timed
 from targets.backends.runner import usable_cores
 from targets.chips.host import cpu_name
 from targets.compiler.isa import NATIVE, isa_named
@@ -61,7 +61,7 @@ def on_openvino(path, shape, threads):
 
 
 def on_onnx_runtime(path, shape, threads):
-    proto = onnx.load(path)
+    proto = only_timed(onnx.load(path))
     for dim, size in zip(proto.graph.input[0].type.tensor_type.shape.dim, shape, strict=True):
         dim.dim_value = size
     return onnx_runtime.open_runner(path.name, proto, threads).run

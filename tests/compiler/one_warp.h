@@ -1,6 +1,7 @@
 // Enough of CUDA to run our kernels on a CPU. A thread is a thread, and each holds its warp's whole fragments.
 #include <algorithm>
 #include <barrier>
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <thread>
@@ -8,6 +9,7 @@
 #define __global__
 #define __launch_bounds__(threads)
 using half = _Float16;
+using uchar = unsigned char;
 #define __float2half_rn half
 using std::max, std::min;
 struct Place { int x; };

@@ -191,7 +191,7 @@ def test_vnni_kernels_agree_when_the_assembler_stands_in_for_vnni(tmp_path, monk
     def assembled(order, path):
         generate(order, listing)
         text = re.sub(r"\{vex\}\s*(vpdp\w+)\s+(\S*\(\S*\)|%\w+),", r'\1 "\2",', listing.read_text())
-        text = _VNNI + re.sub(r"(?m)^\s*\.(addrsig|prefalign|file).*", "", text)
+        text = _VNNI + re.sub(r"(?m)^\s*\.(addrsig|prefalign|file|loc)\b.*", "", text)
         subprocess.run([tool("gcc"), "-c", "-xassembler", "-", "-o", path], input=text, text=True, check=True)
 
     monkeypatch.setattr(build, "generate", assembled)

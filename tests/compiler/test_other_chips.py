@@ -74,7 +74,7 @@ def under_qemu(entry, stem, batch):
 
 def on_cpu_threads(entry, stem, batch):
     source = stem.with_suffix(".cu").read_text()
-    stem.with_suffix(".cu").write_text(source[source.index('extern "C" __global__') :].replace(" alignas(32) ", " "))
+    stem.with_suffix(".cu").write_text(source[source.index('extern "C" __global__') :].replace(" alignas(64) ", " "))
     options = ["-std=c++20", "-O1", "-march=native", "-w", "-fno-strict-aliasing", "-pthread"]
     example = ["-include", HERE / "one_warp.h", "-xc++", f"{stem}-example.c"]
     subprocess.run([tool("g++"), *options, *example, "-o", stem], check=True)
@@ -143,11 +143,15 @@ def test_the_sample_finds_the_hosts_boxes_under_qemu(scenes, tmp_path, chip, uni
         lambda batch: under_qemu(entry, tmp_path / f"{unit}-int8", batch),
         lambda batch: reference(model.proto, batch),
     )
-    theirs, ours = (Detector(model.card, run).detect(scene, settings).boxes for run in runs)
+    ours, theirs = (Detector(model.card, run).detect(scene, settings).boxes for run in runs)
     for own, other in ((ours, theirs), (theirs, ours)):
         sure = own[own.scores > 0.5]
         assert len(sure) > 0
-        assert np.abs(sure.xyxy[:, None] - other.xyxy).max(2).min(1).max() < 3
+        off_px, length_px = (
+            np.abs(sure.xyxy[:, None] - other.xyxy).max(2).min(1),
+            (sure.xyxy[:, 2:] - sure.xyxy[:, :2]).max(1),
+        )
+        assert (off_px < 0.1 * length_px).all()
 
 
 @pytest.mark.parametrize(

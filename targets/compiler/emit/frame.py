@@ -115,7 +115,9 @@ class Frame:
     def prefetch(self, operand: int, address: Expr) -> None:
         """A hint, so the address may lie anywhere."""
         if self.isa.kind == "llvm" and not self.isa.is_hexagon:
-            T.evaluate(tirx.call_intrin("void", "tirx.prefetch", tirx.address_of(self.buffers[operand][address]), 0, 2, 1))
+            T.evaluate(
+                tirx.call_intrin("void", "tirx.prefetch", tirx.address_of(self.buffers[operand][address]), 0, 2, 1)
+            )
 
     def store(self, address: Expr, value: Expr, stride: int = 1) -> None:
         span = self.span(address + self._offsets[0], vectors.lanes_of(value), stride)
@@ -160,12 +162,18 @@ class Frame:
 
     def _finish_by_lane(self, places: Sequence[Index], lanes: int, results: Sequence[Expr]) -> None:
         """HVX has no floating point, so the scalar core applies the terms."""
-        held = [self.local(lanes, vectors.dtype_of(result)) for result in results]
-        for buffer, result in zip(held, results, strict=True):
-            T.buffer_store(buffer, result, [self.span(0, lanes)])
-        with self.loop(lanes, rolled=True) as lane:
-            for at, (*outer, last) in reversed(list(enumerate(places))):
-                self._finish([[*outer, last + lane]], 1, [buffer[lane] for buffer in held[at : at + 1]])
+        count, rank = len(places), len(places[0])
+        indices = self.local(count * rank, "int32")
+        held = [self.local(count * lanes, vectors.dtype_of(result)) for result in results[:1]]
+        for at, place in enumerate(reversed(places)):
+            for axis, position in enumerate(place):
+                T.buffer_store(indices, position, [at * rank + axis])
+            for buffer in held:
+                T.buffer_store(buffer, results[-1 - at], [self.span(at * lanes, lanes)])
+        with self.loop(count, rolled=True) as at:
+            *outer, last = (T.Bind(indices[at * rank + axis]) for axis in range(rank))
+            with self.loop(lanes, rolled=True) as lane:
+                self._finish([[*outer, last + lane]], 1, [buffer[at * lanes + lane] for buffer in held])
 
     def tap_address(
         self, sliding: Sliding, outer: Index, pixel: Index, tap: Index, out_hw: Sequence[int], clamp: bool = False

@@ -100,7 +100,13 @@ def vectors_in(frame: Frame, routine: Product, panel: Expr) -> Expr:
 
 
 def _fetch_ahead(
-    frame: Frame, routine: Product, group: Expr, panel: Expr, sources: Sequence[Index], targets: Sequence[Index], block: int
+    frame: Frame,
+    routine: Product,
+    group: Expr,
+    panel: Expr,
+    sources: Sequence[Index],
+    targets: Sequence[Index],
+    block: int,
 ) -> None:
     """This tile's results, and this panel's share of the pixels one block on. Both arrive while the sums are made."""
     columns, line = routine.schedule.columns, LINE_BYTES // np.dtype(routine.operands[1].dtype).itemsize

@@ -43,7 +43,11 @@ class _Block:
         sliding = replace(self.routine.sliding, taps=(side, side), stride=(form.outputs * form.stride,) * 2)
         starts, half = frame.local(side**2, frame.isa.index_type), frame.local(side**2 * lanes, self.dtype)
         # Bytes are stored about their zero point, which is what the padding holds.
-        zero = T.Bind(frame.load(1, frame.zeros, lanes, 0, self.dtype)) if "8" in self.routine.operands[1].dtype else constant(0, self.dtype, lanes)
+        zero = (
+            T.Bind(frame.load(1, frame.zeros, lanes, 0, self.dtype))
+            if "8" in self.routine.operands[1].dtype
+            else constant(0, self.dtype, lanes)
+        )
         with frame.loop(self.strips * self.routine.schedule.rows) as member:
             patch = T.Bind(tirx.Min(self.first + member, frame.index(math.prod(self.grid) - 1)))
             image, *at = frame.unravel(patch, self.grid)
@@ -88,14 +92,22 @@ class _Block:
         """Where this block's results and the next block's inputs lie, patch by patch."""
         frame, most, outputs = self.frame, self.strips * self.routine.schedule.rows, self.form.outputs
         with frame.loop(most, rolled=True) as member:
-            for operand, later, step, pad in ((0, 0, outputs, (0, 0)), (1, most, outputs * self.form.stride, self.routine.sliding.pad)):
+            for operand, later, step, pad in (
+                (0, 0, outputs, (0, 0)),
+                (1, most, outputs * self.form.stride, self.routine.sliding.pad),
+            ):
                 image, y, x = frame.unravel(T.Bind(self.first + later + member), self.grid)
                 corner = frame.address(operand, [0, image, y * step - pad[0], x * step - pad[1]])
                 T.buffer_store(self.corners[operand], corner, [member])
 
     def _fetch_ahead(self, panel: Expr, strip: Expr, place: Sequence[Expr]) -> None:
         """Each point's product fetches one pixel of each patch, so that the transforms never wait for memory."""
-        frame, routine, rows, columns = self.frame, self.routine, self.routine.schedule.rows, self.routine.schedule.columns
+        frame, routine, rows, columns = (
+            self.frame,
+            self.routine,
+            self.routine.schedule.rows,
+            self.routine.schedule.columns,
+        )
         line = LINE_BYTES // np.dtype(routine.operands[1].dtype).itemsize
         panels = math.ceil(routine.shape[4] / columns) // routine.schedule.shares
         share = min(math.ceil(routine.depth / line / panels), 4)
@@ -103,7 +115,10 @@ class _Block:
         for operand, channels, side in ((0, [panel * columns], self.form.outputs), (1, inputs, self.form.points)):
             with only_if(tirx.all(place[0] < side, place[1] < side)):
                 for channel, row in itertools.product(channels, range(rows)):
-                    frame.prefetch(operand, self.corners[operand][strip * rows + row] + frame.address(operand, [0, 0, *place, channel]))
+                    frame.prefetch(
+                        operand,
+                        self.corners[operand][strip * rows + row] + frame.address(operand, [0, 0, *place, channel]),
+                    )
 
     def transform_products(self, panel: Expr) -> None:
         frame, form, side, lanes = self.frame, self.form, self.form.points, self.frame.isa.lanes
