@@ -43,7 +43,7 @@ def design(
     from harness.chips import chip_of
     from harness.design import designing
     from harness.design.aim import Aim
-    from harness.design.pricing import sheet_of
+    from harness.design_pricing import sheet_of
     from harness.studies.reporting import check_folder, write_report
     from reports.record import Results
     from reports.sections.designs import in_short, network_table

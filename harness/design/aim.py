@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
-from harness.design.pricing import Pricing, fallback_kernels
+from harness.design_pricing import Pricing, fallback_kernels
 from harness.grading import candidate_of
 from harness.inputs import InputError, Size
 from harness.studies.ledger import Flight
