@@ -77,9 +77,9 @@ def test_members_are_ranked_and_judged_at_the_cautious_end(few_members):
 
 
 def test_the_shortlist_is_on_the_front_and_can_be_trained():
-    cheap, nearly_as_cheap, large, too_large, wasteful = priced(10, 10.5, 20, 30, 25)
-    listed = [cheap, nearly_as_cheap, large, too_large, wasteful._replace(macs_per_pixel=15)]
-    assert shortlist(listed, priced(100)[0], EFFORTS["small"], math.inf) == [nearly_as_cheap, large]
+    tiny, small, middling, large, too_large, wasteful = priced(2, 10, 12, 20, 30, 25)
+    listed = [tiny, small, middling, large, too_large, wasteful._replace(macs_per_pixel=18)]
+    assert shortlist(listed, priced(100)[0], EFFORTS["small"], math.inf) == [small, large]
 
 
 def test_halving_drops_the_hopeless_the_beaten_and_the_needlessly_dear():

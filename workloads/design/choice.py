@@ -11,6 +11,7 @@ from workloads.models.family import Member
 T = TypeVar("T")
 MARGIN = 0.02  # of mAP50 above the bar, since the best of several on one small fold is partly the luckiest
 _SAME_COST = 1.1  # costs within this ratio are closer than the cost model can tell apart
+_CAPACITIES = (0.4, 0.8)  # of a small and a large network, as shares of the largest that may be trained
 _CATCH_UP = 0.2  # the share of the leading score that a whole run may still make up
 
 
@@ -30,15 +31,16 @@ Scores = Mapping[Priced, float]
 
 
 def shortlist(priced: Sequence[Priced], baseline: Priced, effort: Effort, most_cost: float) -> list[Priced]:
-    """For each scale and set of heads, two from the front of capacity against cost: a cheap one and the largest."""
+    """For each scale and set of heads, the cheapest small network and the cheapest large one."""
     groups = defaultdict(list)
     trainable = [entry for entry in priced if entry.macs_per_pixel <= effort.most_capacity * baseline.macs_per_pixel]
     for entry in [entry for entry in trainable if entry.cost <= most_cost] or trainable or priced:
         groups[entry.member.scale, entry.member.heads].append(entry)
     picked = set()
     for group in groups.values():
-        front = _front(group, lambda entry: entry.macs_per_pixel)
-        picked |= {[entry for entry in front if entry.cost <= _SAME_COST * front[0].cost][-1], front[-1]}
+        most = max(entry.macs_per_pixel for entry in group)
+        for share in _CAPACITIES:
+            picked.add(min((entry for entry in group if entry.macs_per_pixel >= share * most), key=_cheapest_first))
     return _spread(sorted(picked, key=_cheapest_first), effort.rungs[0][0])
 
 
