@@ -20,6 +20,12 @@ from workloads.papers.ablation import Estimate
 _ROLES = ("chosen", "baseline", "paper", "candidate")
 
 
+def weight_free(member: Member, class_count: int, tile_wh: Size) -> Loaded:
+    names = tuple(map(str, range(class_count)))
+    card = ModelCard(member.name, names, has_weights=False, usual_wh=tile_wh, scale=member.scale)
+    return Loaded(card, outline(member, class_count))
+
+
 @dataclass(frozen=True)
 class Pricing:
     engine: Engine
@@ -29,10 +35,7 @@ class Pricing:
 
     def predict(self, member: Member, tile_wh: Size) -> Prediction:
         """A whole scene, on all of the unit's engines, cut as `detect` cuts it."""
-        names = tuple(map(str, range(self.class_count)))
-        card = ModelCard(member.name, names, has_weights=False, usual_wh=tile_wh, scale=member.scale)
-        planned_wh = plan_for(card, self.scene_wh, Settings()).tile_wh
-        model = Loaded(card, outline(member, self.class_count, planned_wh))
+        model = weight_free(member, self.class_count, tile_wh)
         scene = SceneSpec(self.scene_wh, Settings(), self.objects)
         return predict(Request(model, self.engine, scene=scene, instances=self.engine.unit.engines))
 

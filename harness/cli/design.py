@@ -29,6 +29,9 @@ def design(
     gsd: Gsd = None,
     keep: Keep = None,
     seeds: Annotated[int, Option(min=1, max=100, help="Of the baseline.")] = 2,
+    every_chip: Annotated[
+        bool, Option("--every-chip", help="Also score the result and the baseline in each built-in chip's arithmetic.")
+    ] = False,
     epochs: Epochs = None,
     size: SidePx = None,
     changes: Changes = None,
@@ -63,7 +66,7 @@ def design(
         for part in load_splits(data.absolute())
     )
     check_folder(out / "report")
-    brief = designing.Brief(next(parts), next(parts), engine, aim, profile, recipe, seeds)
+    brief = designing.Brief(next(parts), next(parts), engine, aim, profile, recipe, seeds, every_chip)
     sheet = sheet_of(designing.design(brief, out, runs or out / "runs", scheduler), engine)
     title = f"A detector for {sheet.dataset} on {sheet.target}"
     write_report(Results(title=title, workloads=[], candidates=[], designs=[sheet]), out / "report")

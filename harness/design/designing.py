@@ -1,7 +1,7 @@
 """From labelled imagery and a chip to a trained detector and its record. Importing this needs the `train` extra."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -9,18 +9,15 @@ from statistics import fmean
 
 import numpy as np
 import tomli_w
-from pydantic import TypeAdapter
 
 import workloads.networks  # noqa: F401 - says what to install if torch is missing
-from harness.cache import code_digest, digest, keep, recall
 from harness.design.aim import Aim
-from harness.evaluation import Scoring, score_model
+from harness.design.scoring import Scored, Scorer, arithmetic_of, every_engine
 from harness.loading import model_of
 from harness.training import finished
 from targets.chips.engine import Engine
-from targets.plan import plan
 from workloads.data.dataset import Dataset
-from workloads.data.digest import data_digest, pinned
+from workloads.data.digest import pinned
 from workloads.design.choice import EFFORTS, shortlist
 from workloads.design.record import Chip, Design, Trained
 from workloads.design.search import BASELINE, ORIGINAL, Entry, Search
@@ -28,12 +25,12 @@ from workloads.models.catalog import BUILT_IN
 from workloads.models.family import member_of
 from workloads.outputs import check_outputs, sealed, write_outputs
 from workloads.papers.ablation import Estimate
-from workloads.scoring.bootstrap import Spread, interval
+from workloads.progress import progress
+from workloads.scoring.bootstrap import interval
 from workloads.training.recipe import Profile, Recipe
 from workloads.training.run import Run, parts_of
 
 FILES = {"model.onnx": "model", "network.toml": "network", "design.json": "design"}
-_SPREAD = TypeAdapter(Spread)
 _CALIBRATION_SCENES = 32
 
 
@@ -46,6 +43,7 @@ class Brief:
     profile: Profile
     recipe: Recipe
     seeds: int = 2  # of the baseline
+    every_chip: bool = False  # score the chosen network and the baseline in every built-in chip's arithmetic too
 
 
 def design(brief: Brief, out: Path, runs: Path, scheduler: str | None = None) -> Design:
@@ -54,14 +52,13 @@ def design(brief: Brief, out: Path, runs: Path, scheduler: str | None = None) ->
     fitted, fold = parts_of(pinned(data), brief.recipe)
     pricing = aim.pricing(data, engine)
     calibration = fitted.subset(np.random.default_rng(0).permutation(len(fitted.samples))[:_CALIBRATION_SCENES])
-    scored = partial(_scored, engine=engine, calibration=calibration)
     search = Search(
         data,
         brief.recipe,
         effort,
         runs.absolute(),
         partial(finished, scheduler=scheduler),
-        lambda run: scored(run, fold).map50.value,
+        lambda run: Scorer(fold, calibration).score(run.onnx, engine).spread.map50.value,
     )
     tile_wh = (max(brief.recipe.size_px, 640),) * 2
     paper = [
@@ -74,14 +71,19 @@ def design(brief: Brief, out: Path, runs: Path, scheduler: str | None = None) ->
     chosen = search.choose(shortlist(eligible, paper[0].priced, effort, most_cost), paper, aim.map50)
 
     groups = [[chosen], paper[:-1], paper[-1:], *([entry] for entry in search.entries if entry != chosen)]
-    spreads = _on_validation([e.run for group in groups for e in group], scored, pinned(brief.validation), scheduler)
+    engines = {entry.run: [engine] for group in groups for entry in group}
+    for entry in (chosen, paper[0]) if brief.every_chip else ():
+        engines[entry.run] += every_engine()
+    scores = _score_all(engines, Scorer(pinned(brief.validation), calibration), scheduler)
+    spreads = {run: next(iter(found.values())).spread for run, found in scores.items()}
     ours, theirs = ([spreads[entry.run] for entry in group] for group in groups[:2])
     roles = ["chosen", "baseline", "paper", *["candidate"] * len(groups)]
-    trained = [_trained(role, group, search, spreads) for role, group in zip(roles, groups, strict=False)]
+    trained = [_trained(role, group, search, scores) for role, group in zip(roles, groups, strict=False)]
     low, high = interval(np.subtract(ours[0].draws, np.mean([spread.draws for spread in theirs], 0)))
     bar = trained[1].map50.value if aim.map50 is None else aim.map50
     record = Design(
         dataset=brief.validation.name,
+        gsd_m=model_of(chosen.run.onnx).card.gsd_m,
         class_count=pricing.class_count,
         scene_wh=pricing.scene_wh,
         objects_per_scene=round(pricing.objects, 1),
@@ -104,29 +106,31 @@ def design(brief: Brief, out: Path, runs: Path, scheduler: str | None = None) ->
     return record
 
 
-def _scored(run: Run, data: Dataset, engine: Engine, calibration: Dataset) -> Spread:
-    """In the chip's arithmetic, through the pipeline that users run."""
-    model = model_of(run.onnx)
-    arithmetic = plan(model.graph(), engine).arithmetic
-    key = digest(code_digest(), "design", model.digest, arithmetic.key, data_digest(data), data_digest(calibration))
-    if kept := recall(key):
-        return _SPREAD.validate_json(kept)
-    spread = score_model(model, data, Scoring(precision=arithmetic, backend="onnxruntime"), calibration).spread
-    keep(key, _SPREAD.dump_json(spread))
-    return spread
+def _score_all(
+    engines: Mapping[Run, Sequence[Engine]], scorer: Scorer, scheduler: str | None
+) -> dict[Run, dict[str, Scored]]:
+    """By run and by the name of the arithmetic. The first of the engines that share a name stands for them all."""
+    jobs: dict[tuple[Run, str], Callable[[], Scored]] = {}
+    for run, listed in engines.items():
+        for engine in listed:
+            jobs.setdefault((run, str(arithmetic_of(run.onnx, engine))), partial(scorer.score, run.onnx, engine))
+    with progress("Scoring on the validation part", len(jobs)) as bar:
+        results = {}
+        for index, scored in finished(list(jobs.values()), scheduler):
+            results[index] = scored
+            bar.advance()
+    found: dict[Run, dict[str, Scored]] = {run: {} for run in engines}
+    for index, (run, name) in enumerate(jobs):
+        found[run][name] = results[index]
+    return found
 
 
-def _on_validation(
-    runs: Sequence[Run], scored: Callable[[Run, Dataset], Spread], data: Dataset, scheduler: str | None
-) -> dict[Run, Spread]:
-    return {runs[index]: spread for index, spread in finished([partial(scored, run, data) for run in runs], scheduler)}
-
-
-def _trained(role: str, group: Sequence[Entry], search: Search, spreads: dict[Run, Spread]) -> Trained:
+def _trained(role: str, group: Sequence[Entry], search: Search, scores: dict[Run, dict[str, Scored]]) -> Trained:
     """Several seeds give the mean of their scores, and of the ends of their intervals."""
+    spreads = [next(iter(scores[entry.run].values())).spread for entry in group]
 
     def mean(metric: str) -> Estimate:
-        estimates = [getattr(spreads[entry.run], metric) for entry in group]
+        estimates = [getattr(spread, metric) for spread in spreads]
         return Estimate(**{end: round(fmean(getattr(e, end) for e in estimates), 4) for end in Estimate.model_fields})
 
     priced, run = group[0]
@@ -141,6 +145,7 @@ def _trained(role: str, group: Sequence[Entry], search: Search, spreads: dict[Ru
             "fold_map50": round(fmean(search.scores[entry.run] for entry in group), 4),
             "map50": mean("map50"),
             "map50_95": mean("map50_95"),
-            "seeds": [round(spreads[entry.run].map50.value, 4) for entry in group],
+            "seeds": [round(spread.map50.value, 4) for spread in spreads],
+            "deployed": {name: scored.deployed for name, scored in scores[run].items()},
         }
     )

@@ -30,7 +30,7 @@ def test_the_shipped_graph_is_the_definition_and_counts_as_torch_does(name):
     network = build(name, BUILT_IN[name].class_count).eval()
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         network(torch.zeros(1, 3, 192, 320))
-    ours = model_of(name).kernels((320, 192))
+    ours = model_of(name).graph((320, 192))
     assert 2 * ours.macs == pytest.approx(counter.get_total_flops(), rel=1e-6)
     assert ours.weights == pytest.approx(sum(parameter.numel() for parameter in network.parameters()), rel=0.01)
 
@@ -83,7 +83,7 @@ def test_an_ultralytics_checkpoint_is_exported(command):
 
     YOLO("yolo11n.yaml").save("m.pt")
     command("export", "m.pt")
-    assert model_of("m.onnx").kernels((640, 640)).macs == model_of("yolo11n", 80).kernels().macs
+    assert model_of("m.onnx").graph((640, 640)).macs == model_of("yolo11n", 80).graph().macs
     assert "already exists" in command("export", "m.pt", status=2).err
 
 

@@ -13,6 +13,15 @@ from workloads.papers.ablation import RESULTS, Estimate
 SHIPPED = RESULTS / "designs"
 
 
+class Deployed(BaseModel):
+    """The first seed's scores in one arithmetic. Recall and false alarms are at a confidence of 0.25."""
+
+    map50: Estimate
+    map50_95: Estimate
+    recall: Estimate
+    false_alarms_per_km2: Estimate | None  # None where the ground resolution is unknown
+
+
 class Trained(BaseModel):
     name: str
     role: Literal["chosen", "candidate", "baseline", "paper"]
@@ -24,6 +33,7 @@ class Trained(BaseModel):
     map50: Estimate  # this and the rest are on the validation part, in the chip's arithmetic
     map50_95: Estimate
     seeds: list[float]
+    deployed: dict[str, Deployed] = {}  # by the name of the arithmetic
 
 
 class Chip(BaseModel):
@@ -37,6 +47,7 @@ class Design(BaseModel):
     format: Literal[1] = 1
     generator: str = mark("design")
     dataset: str
+    gsd_m: float | None
     class_count: int
     scene_wh: tuple[int, int]
     objects_per_scene: float

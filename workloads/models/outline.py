@@ -1,4 +1,4 @@
-"""A member as a weight-free ONNX graph of one size, written directly: an export through torch takes seconds."""
+"""A member as a weight-free ONNX graph, written directly: an export through torch takes seconds."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from workloads.boxes import Size
 from workloads.models.family import Layer, Member, stages
 
 
@@ -69,21 +68,22 @@ class _Writer:
             main = self.node("Add", main, made) if layer.shortcut else made
         return self.conv(self.concat(main, self.conv(source, half)), channels) if is_c3 else main
 
-    def head(self, source: str, class_count: int, rows: int, columns: int) -> str:
+    def head(self, source: str, class_count: int) -> str:
         anchors, values = self.member.anchors, class_count + 5
         logits = self.linear(source, Layer("conv", anchors * values))
-        logits = self.node("Reshape", logits, self.constant(1, anchors, values, rows, columns))
+        batch, grid = self.node("Shape", logits, end=1), self.node("Shape", logits, start=2)
+        logits = self.node("Reshape", logits, self.node("Concat", batch, self.constant(anchors, values), grid, axis=0))
         shares = self.node("Sigmoid", self.node("Transpose", logits, perm=[0, 1, 3, 4, 2]))
         xy, wh, scores = (f"{shares}.{part}" for part in ("xy", "wh", "scores"))
         self.nodes.append(
             helper.make_node("Split", [shares, self.constant(2, 2, values - 4)], [xy, wh, scores], axis=4)
         )
-        xy = self.node("Add", self.node("Mul", xy, self.weight()), self.weight(rows, columns, 2))
+        xy = self.node("Add", self.node("Mul", xy, self.weight()), self.weight(2))  # the cells' places, left out
         wh = self.node("Mul", self.node("Mul", wh, wh), self.weight(1, anchors, 1, 1, 2))
-        return self.node("Reshape", self.node("Concat", xy, wh, scores, axis=4), self.constant(1, -1, values))
+        return self.node("Reshape", self.node("Concat", xy, wh, scores, axis=4), self.constant(0, -1, values))
 
 
-def outline(member: Member, class_count: int, size_wh: Size) -> onnx.ModelProto:
+def outline(member: Member, class_count: int) -> onnx.ModelProto:
     """The operators and shapes of the member's export, for pricing."""
     writer, features, made = _Writer(member), "images", {}
     for stage in stages(member):
@@ -95,13 +95,9 @@ def outline(member: Member, class_count: int, size_wh: Size) -> onnx.ModelProto:
         for layer in stage.layers:
             features = writer.layer(features, layer)
         made[stage.name] = features
-    read = [made[stage.name] for stage in stages(member) if stage.has_head]
-    rows = [
-        writer.head(source, class_count, size_wh[1] // stride, size_wh[0] // stride)
-        for source, stride in zip(read, member.heads, strict=True)
-    ]
+    rows = [writer.head(made[stage.name], class_count) for stage in stages(member) if stage.has_head]
     result = writer.concat(*rows) if len(rows) > 1 else rows[0]
-    image = helper.make_tensor_value_info("images", TensorProto.FLOAT, [1, 3, *size_wh[::-1]])
-    output = helper.make_tensor_value_info(result, TensorProto.FLOAT, [1, "rows", class_count + 5])
+    image = helper.make_tensor_value_info("images", TensorProto.FLOAT, ["batch", 3, "height", "width"])
+    output = helper.make_tensor_value_info(result, TensorProto.FLOAT, ["batch", "rows", class_count + 5])
     graph = helper.make_graph(writer.nodes, member.name, [image], [output], writer.stored)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
