@@ -52,8 +52,9 @@ class Aim:
 
     @property
     def camera(self) -> Camera | None:
-        mission = self.study.mission
-        return mission and Camera(mission.gsd_m, mission.mtf, mission.snr, mission.bit_depth, mission.single_band)
+        if not (mission := self.study.mission):
+            return None
+        return Camera(mission.gsd_m, mission.mtf, mission.snr, mission.bit_depth, mission.single_band)
 
     def pricing(self, data: Dataset, engine: Engine) -> Pricing:
         """For the study's scene, or else for one like the data's."""

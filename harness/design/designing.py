@@ -101,7 +101,7 @@ def design(brief: Brief, out: Path, runs: Path, scheduler: str | None = None) ->
         notes=[*data.notes, *search.notes, *aim.notes()],
     )
     network = sealed(FILES["network.toml"], tomli_w.dumps(asdict(chosen.priced.member)))
-    contents = (chosen.run.onnx.read_bytes(), network, record.model_dump_json(indent=1) + "\n")
+    contents: tuple[str | bytes, ...] = (chosen.run.onnx.read_bytes(), network, record.model_dump_json(indent=1) + "\n")
     write_outputs({out / name: content for name, content in zip(FILES, contents, strict=True)})
     return record
 
