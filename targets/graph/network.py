@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from targets.errors import TargetError
 from targets.graph.decoding import mark_decoding, without_control_flow
-from targets.graph.nodes import Array, Network, Node, Scale, Shape, Value, plain_type
+from targets.graph.nodes import Array, Network, Node, Scale, Shape, Value, plain_type, refusing_damage
 from targets.graph.operators import ASSUMED_SELECTED, CONTROL_FLOW, KIND_OF, QUANTISED, SAME_TENSOR, SHAPE_INPUTS, VIEWS
 from targets.graph.spelling import live, respelt
 
@@ -27,6 +27,11 @@ def is_quantised(model: onnx.ModelProto) -> bool:
 
 def read_network(name: str, model: onnx.ModelProto, weights: bool = False) -> Network:
     """The first input is the image, channels first. With `weights`, every constant's value is kept."""
+    with refusing_damage(name):
+        return _network(name, model, weights)
+
+
+def _network(name: str, model: onnx.ModelProto, weights: bool) -> Network:
     reader = _Reader(model)
     if model.functions or not reader.read():
         from targets.graph.surgery import Surgery

@@ -1,13 +1,19 @@
 """A network in plain Python, before any size is chosen."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 from onnx import TensorProto
 
+from targets.errors import TargetError
+
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+# What following a node raises when it has the wrong operands or attributes.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, StopIteration, TypeError, ValueError)
 _EXACT_TYPES = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
 
 
@@ -54,6 +60,17 @@ class Network:
     variable: frozenset[str] = field(repr=False)  # tensors that depend on the inputs' values
     needed: frozenset[str] = field(repr=False)  # constants whose values are worked out
     stated_scales: dict[str, Scale] = field(repr=False)  # by the file's own Q/DQ pairs
+
+
+@contextmanager
+def refusing_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except TargetError:
+        raise
+    except MALFORMED as error:
+        cause = " ".join(str(error.__cause__ or error).split())[:200]
+        raise TargetError(f"{name}: its graph is damaged, so export it again ({cause})") from None
 
 
 def plain_type(dtype: int) -> int:

@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.checker import ValidationError
+from onnx.defs import SchemaError
+from onnx.shape_inference import InferenceError
 
 from targets.errors import TargetError
-from targets.graph.nodes import Array, Network, Node, Shape, Value, plain_type
+from targets.graph.nodes import MALFORMED, Array, Network, Node, Shape, Value, plain_type
 from targets.graph.operators import ASSUMED_SELECTED, OF_UNKNOWN_LENGTH
 from targets.graph.shape_rules import RULES, broadcast, slices_of
 
@@ -62,17 +65,8 @@ def trace(network: Network, image_shape: Shape) -> dict[str, Value]:
                 or _inferred(node, inputs, network.opset)
             )
             values.update(zip(node.outputs, outputs, strict=False))
-        except (
-            ArithmeticError,
-            LookupError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-            onnx.shape_inference.InferenceError,
-            onnx.defs.SchemaError,
-            onnx.checker.ValidationError,
-        ) as error:
-            cause = f"it reads {error}, which nothing provides" if isinstance(error, KeyError) else str(error)
+        except (*MALFORMED, InferenceError, SchemaError, ValidationError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise TargetError(
                 f"{network.name}: {node} cannot take an input of {list(image_shape)}: {' '.join(cause.split())[:200]}"
             ) from None

@@ -1,5 +1,6 @@
 """Changes to an ONNX file itself, on onnx-ir. Importing that is slow, so pricing a tidy file does without it."""
 
+import logging
 from collections.abc import Iterable, Sequence, Set
 from itertools import count
 from typing import Any
@@ -7,20 +8,18 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes import PassError, Sequential, common
+from onnx_ir.passes import Sequential, common
 
-from targets.errors import TargetError
-from targets.graph.nodes import Array
+from targets.graph.nodes import Array, refusing_damage
 
 
 class Surgery:
     """A model with its local functions written out and its nodes in running order, open to changes."""
 
     def __init__(self, name: str, model: onnx.ModelProto) -> None:
-        try:
+        logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # what it warns of is refused, once, by the reader
+        with refusing_damage(name):
             self.model = Sequential(common.TopologicalSortPass(), common.InlinePass())(ir.from_proto(model)).model
-        except (PassError, ValueError, ir.serde.SerdeError) as error:
-            raise TargetError(f"{name}: its graph is damaged: {error.__cause__ or error}") from None
         self.graph = self.model.graph
         self.values = ir.convenience.create_value_mapping(self.graph, include_subgraphs=False)  # by the file's names
         self._names = (name for number in count() if (name := f"added#{number}") not in self.values)

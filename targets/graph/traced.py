@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from targets.errors import TargetError
-from targets.graph.nodes import Network, Node, Shape, Value
+from targets.graph.nodes import Network, Node, Shape, Value, refusing_damage
 from targets.graph.operators import KIND_OF, POINTWISE, REDUCE, VIEWS, Kind
 from targets.graph.shapes import trace
 from targets.graph.work import MatrixWork, product_of, vector_ops
@@ -104,7 +104,8 @@ def traced(network: Network, size_wh: tuple[int, int], batch: int = 1) -> Graph:
         for name in network.variable & values.keys():
             if shape := values[name].shape:
                 values[name] = values[name]._replace(shape=(max(1, shape[0] * batch // own_batch), *shape[1:]))
-    operations, buffer_of = _operations(network, values)
+    with refusing_damage(network.name):
+        operations, buffer_of = _operations(network, values)
     if not operations:
         raise TargetError(f"{network.name}: the graph computes nothing from its input")
     return Graph(network.name, size_wh, batch, network, values, tuple(operations), buffer_of)

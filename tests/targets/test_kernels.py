@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ import harness
 from harness.loading import model_of
 from targets.errors import TargetError
 from targets.graph.network import read_network
+from targets.graph.operators import KIND_OF
 from targets.graph.shapes import trace
 from tests.graphs import Graph, kernels, quantised_by_onnx_runtime, reference, small_detector, traced
 from workloads.models.catalog import ARCHITECTURES
@@ -232,3 +234,16 @@ def test_control_flow_is_priced_only_behind_the_network():
     assert found.kernels[-1].vector_ops >= 5 * 64 * 64
     with pytest.raises(TargetError, match=r"\(If\) has no cost model"):
         kernels(branching("MatMul"))
+
+
+def test_a_damaged_graph_is_priced_or_refused_and_never_crashes():
+    rng, refused = np.random.default_rng(0), 0
+    for model in (build() for build in (small_detector, partial(spelt_for, 12)) for _ in range(50)):
+        node, tensor = (items[rng.integers(len(items))] for items in (model.graph.node, model.graph.initializer))
+        node.op_type = rng.choice([node.op_type, *sorted(KIND_OF)], p=[0.7, *[0.3 / len(KIND_OF)] * len(KIND_OF)])
+        del (node.attribute, node.input, node.output, tensor.dims)[rng.integers(4)][-1:]
+        try:
+            assert kernels(model, (32, 32)).columns["macs"].min() >= 0
+        except TargetError:
+            refused += 1
+    assert 30 < refused < 100
