@@ -1,7 +1,9 @@
 """Blocks as Markdown that is short enough to paste into a review."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from reports.chart import Chart
 from reports.document import Block, Code, Fold, Heading, Items, Photo, Table, Text, one_line
@@ -11,19 +13,25 @@ _CUT = "The report goes on in index.html. Every candidate is in results.csv."
 
 
 def as_markdown(title: str, blocks: Sequence[Block]) -> tuple[str, dict[str, Chart | Photo]]:
-    """The text, and the figures that it shows, by file name."""
-    parts, room = [f"# {_escaped(title[:500])}"], MOST_BYTES - len(title[:500].encode())
-    figures: dict[str, Chart | Photo] = {}
-    for block in _unfolded(blocks):
+    """The text, and the figures that it shows, by file name. To fit, the longest folds are closed first."""
+    blocks = [Heading(title[:500], 1), *blocks]
+    sizes = [_bytes(block) for block in blocks]
+    for index in sorted(range(len(blocks)), key=lambda index: -sizes[index]):
+        if isinstance(block := blocks[index], Fold) and sum(sizes) > MOST_BYTES:
+            blocks[index] = closed = Fold(block.title, ())
+            sizes[index] = _bytes(closed)
+    fitting = bisect(list(accumulate(sizes)), MOST_BYTES)
+    parts, figures = [], dict[str, Chart | Photo]()
+    for block in _unfolded(blocks[:fitting]):
         name = f"figures/{len(figures) + 1}.{'svg' if isinstance(block, Chart) else 'jpg'}"
-        part = _written(block, name)
-        if (room := room - len(part.encode()) - 2) < 0:
-            parts.append(_CUT)
-            break
-        parts += [part] * bool(part)
+        parts.append(_written(block, name))
         if isinstance(block, Chart | Photo):
             figures[name] = block
-    return "\n\n".join(parts) + "\n", figures
+    return "\n\n".join(filter(None, [*parts, _CUT * (fitting < len(blocks))])) + "\n", figures
+
+
+def _bytes(block: Block) -> int:
+    return sum(len(_written(inner, "figures/99.svg").encode()) + 2 for inner in _unfolded([block]))
 
 
 def _unfolded(blocks: Sequence[Block]) -> Iterator[Block]:

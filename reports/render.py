@@ -89,7 +89,7 @@ def _decision(workload: Workload, chips: Chips, hand_out: bool) -> Iterator[Bloc
     yield from answer.first_screen(workload, chips)
     if not (decision := workload.decision):
         return
-    candidates, (first, *others) = chips.results.candidates, trade_offs(workload, chips)
+    candidates = chips.results.candidates
     best, count = candidates[decision.choice], len(chips.results.of(workload))
     table = candidate_table([candidates[number] for number in decision.by_chip], chips)
     yield Heading("The chips compared", 3)
@@ -101,9 +101,8 @@ def _decision(workload: Workload, chips: Chips, hand_out: bool) -> Iterator[Bloc
     )
     yield table
     yield from key_to([table], [requirement_table(best)])
-    yield first
+    yield from trade_offs(workload, chips)
     yield from [PageBreak()] * hand_out
-    yield from others
     yield from mission(workload, best)
     yield Fold("How these figures were obtained", list(_notes(workload)), in_markdown=True)
     yield Fold(f"All {counted(count, 'candidate')}", list(_every_candidate(workload, chips)))

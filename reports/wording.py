@@ -13,7 +13,7 @@ MEANINGS = {
     "measured": "really timed or scored by orbitbench",
     "calibrated": "predicted from measurements of that chip",
     "proxy": "predicted from measurements of a similar chip or setting",
-    "datasheet": "predicted from the maker's figures alone",
+    "datasheet": "calculated from stated figures, with no measurement",
     "published": "quoted from a paper",
 }
 

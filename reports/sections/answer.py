@@ -106,13 +106,14 @@ def what_next(workload: Workload, decision: Decision, chips: Chips) -> Iterator[
         yield Text(
             "For a verdict, add a [budget] and a [mission] to a study file, and give that file to `orbitbench report`."
         )
-    elif not decision.next_steps:
+    elif decision.outcome == "pass":
         check = best.verdict.checks[0]
-        yield Text(f"Watch the {check.requirement.label}, which is the tightest requirement: {margin(check)}.")
+        yield Text(f"The tightest requirement is {check.requirement.label}, with {margin(check)}.")
     steps = decision.next_steps
-    shown = steps[: 0 if decision.remedies and decision.outcome == "fail" else 1]
-    yield from (block for step in shown for block in _step(step))
-    more: list[Block] = [block for step in steps[len(shown) :] for block in _step(step)]
+    uncertain = decision.outcome in ("too close", "unknown")
+    if steps and (uncertain or not decision.remedies):
+        yield from _step(steps[0]) if uncertain else [Text(steps[0].text)]
+    more: list[Block] = [block for step in steps[uncertain:] for block in _step(step)]
     for remedy in decision.remedies:
         more += [
             Text(f"{remedy_text(remedy)} Then {chips.describe(remedy.candidate)} passes:"),
@@ -121,7 +122,7 @@ def what_next(workload: Workload, decision: Decision, chips: Chips) -> Iterator[
     if decision.remedies and decision.shortfalls:
         more += [Text("As the study stands:"), Items(list(_shortfalls(decision, best, chips)))]
     if more:
-        yield Fold("Every change and measurement in full", more)
+        yield Fold("Every change and measurement in full, with commands", more, in_markdown=True)
 
 
 def remedy_text(remedy: Remedy) -> str:

@@ -78,7 +78,7 @@ def _camera(workload: Workload) -> Iterator[Block]:
             Point(
                 gsd_m,
                 found.accuracy.map50.value,
-                f"At {amount(gsd_m, 'm')}, scaled by {amount(found.scale)}: mAP50 {ranged(found.accuracy.map50, '.3f')}",
+                f"At {amount(gsd_m, 'm')}, scale {amount(found.scale)}: mAP50 {ranged(found.accuracy.map50, '.3f')}",
                 None,
                 y_span=found.accuracy.map50.span,
             )

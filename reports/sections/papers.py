@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from reports.chart import Axis, Bar, Chart
 from reports.document import Block, Cell, Fold, Heading, Table, Text
 from reports.record import AblationSheet, Candidate, Claim, Gain, Workload
-from reports.sections.tables import Chips, figure_cell, key_to
+from reports.sections.tables import Chips, figure_cell, key_to, weakest_cell
 from reports.wording import number, percent, ranged
 
 # Its heading, what it is in two sentences, and what its variants are.
@@ -101,24 +101,20 @@ def accuracy_against_latency(workload: Workload, chips: Chips) -> Iterator[Block
                 rows[candidate.model].setdefault(target, candidate)
     if not rows:
         return
-    table = Table(
-        ["Model", "mAP50", "mAP50-95", *(f"{chips.title(target)} (ms)" for target in settings)],
+    figures = {
+        model: [first.map50, first.map50_95, *(on[target].latency_ms if target in on else None for target in settings)]
+        for model, on in rows.items()
+        for first in list(on.values())[:1]
+    }
+    cells = [
         [
-            [
-                model,
-                *(
-                    figure_cell(getattr(next(iter(on.values())), key), ".3f", "not measured")
-                    for key in ("map50", "map50_95")
-                ),
-                *(
-                    figure_cell(on[target].latency_ms if target in on else None, missing="cannot run")
-                    for target in settings
-                ),
-            ]
-            for model, on in rows.items()
-        ],
-    )
-    yield table
+            model,
+            *(figure_cell(figure, ".3f" if at < 2 else None, "none", graded=False) for at, figure in enumerate(row)),
+        ]
+        for model, row in figures.items()
+    ]
+    grades = ["Weakest evidence", *map(weakest_cell, zip(*figures.values(), strict=True))]
+    yield Table(["Model", "mAP50", "mAP50-95", *(f"{chips.title(name)} (ms)" for name in settings)], [*cells, grades])
     precisions = sorted({next(iter(on.values())).precision.upper() for on in rows.values()})
     scored = any(c.accuracy and c.accuracy.map50.grade == "measured" for on in rows.values() for c in on.values())
     yield Text(

@@ -9,7 +9,7 @@ from reports.document import Cell, Table, Text
 from reports.record import REQUIREMENTS, Candidate, Check, Figure, Grade, Outcome, Requirement, Results
 from reports.wording import MEANINGS, amount, capitalised, describe, interval, margin, setting, styled
 
-_USUAL = ("latency_ms", "power_w", "map50")  # always compared, limited or not
+_USUAL = ("latency_ms", "power_w", "map50")  # always compared; any other figure only if it stops some candidate
 _OUTCOMES, _GRADES = get_args(Outcome), get_args(Grade)
 _NEEDS = {need.field: need for need in reversed(REQUIREMENTS.values())}  # by field, under its plainest label
 
@@ -42,6 +42,11 @@ def figure_cell(figure: Figure | None, style: str | None = None, missing: str = 
     if figure is None:
         return Cell(missing)
     return Cell(styled(figure.value, style), figure.value, figure.grade * graded, interval(figure, style))
+
+
+def weakest_cell(figures: Iterable[Figure | None]) -> Cell:
+    weakest = max((_GRADES.index(figure.grade) for figure in figures if figure), default=None)
+    return Cell("") if weakest is None else Cell("", weakest, _GRADES[weakest])
 
 
 def heading_of(need: Requirement) -> str:
@@ -91,26 +96,25 @@ def _grade_cell(candidate: Candidate, need: Requirement) -> Cell:
 
 def candidate_table(candidates: Sequence[Candidate], chips: Chips, linked: bool = False) -> Table:
     """With `linked`, the plots' points lead to these rows."""
-    limited = {check.requirement.field for c in candidates if c.verdict for check in c.verdict.checks}
+    judged = any(candidate.verdict for candidate in candidates)
+    unmet = {check.requirement.field for c in candidates if c.verdict for check in c.verdict.unmet}
     needs = [
         _NEEDS[field]
         for field in dict.fromkeys(need.field for need in REQUIREMENTS.values())
-        if field in limited or (field in _USUAL and any(getattr(c, field) for c in candidates))
+        if field in unmet or (field in _USUAL and any(getattr(c, field) for c in candidates))
     ]
     rows = []
     for candidate in candidates:
-        grades = [figure.grade for need in needs if (figure := getattr(candidate, need.field))]
-        weakest = max(grades, key=_GRADES.index, default="")
         rows.append(
             [
                 chips.cell(candidate.target, ", ".join(filter(None, [candidate.model, setting(candidate)]))),
-                *[_verdict_cell(candidate)] * bool(limited),
+                *[_verdict_cell(candidate)] * judged,
                 *(_value_cell(candidate, need) for need in needs),
-                Cell("", _GRADES.index(weakest) if weakest else None, weakest),
+                weakest_cell(getattr(candidate, need.field) for need in needs),
             ]
         )
     return Table(
-        ["Chip, model and setting", *["Verdict"] * bool(limited), *map(heading_of, needs), "Weakest evidence"],
+        ["Chip, model and setting", *["Verdict"] * judged, *map(heading_of, needs), "Weakest evidence"],
         rows,
         [row_id(candidate) for candidate in candidates] if linked else (),
         [candidate.target for candidate in candidates] if linked else (),

@@ -10,7 +10,7 @@ from reports.record import REQUIREMENTS, Candidate, Decision, Figure, Workload
 from reports.sections.tables import Chips, heading_of, row_id
 from reports.wording import amount, binding, ranged
 
-MOST_POINTS = 300
+MOST_POINTS = 400
 _SHAPES: dict[str, Literal["dot", "ring", "cross"]] = {"too close": "ring", "unknown": "ring", "fail": "cross"}
 
 

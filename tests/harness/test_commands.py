@@ -23,7 +23,7 @@ def test_simulate_prints_the_promised_keys_and_one_screen(command):
 
 
 def test_the_lists_name_what_is_built_in(command):
-    assert [chip["name"] for chip in command("targets", "--json").json["targets"]][-2:] == ["rtx-4090", "host"]
+    assert [chip["name"] for chip in command("targets", "--json").json["targets"]][-2:] == ["pi-5", "host"]
     assert len(command("models", "--json").json["models"]) == 14
 
 
@@ -80,10 +80,12 @@ def test_measure_adds_rows_that_calibrate_reads(command):
     assert command("simulate", "yolov5n", "--target", "mine.toml", "--json").json["evidence"] == "calibrated"
 
 
-def test_validate_reports_both_errors_and_draws(command):
+def test_validate_reports_both_errors_and_draws_only_when_asked(command):
     (found,) = command("validate", "--target", "a1000", "--json").json["validations"]
+    assert not list(Path().iterdir())
+    command("validate", "--target", "a1000", "--plot", "plot.svg")
     assert max(found["model_out"], found["family_out"]) < found["flops_plus_constant"] / 2
-    assert "left out" in Path("orbitbench-report/validation.svg").read_text(encoding="utf-8")
+    assert "left out" in Path("plot.svg").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,8 @@ def test_no_command_opens_a_connection(tmp_path, scenes):
         "detect sample g/images --draw d.tif",
         "detect sample d.tif",
         "evaluate g --model sample --precision int8",
+        "inspect sample --data g --target kv260",
+        "upsets sample --data g --flips 5",
         "compare orbitbench-report/results.json orbitbench-report/results.json",
     ]
     assert network_calls(tmp_path, *map(str.split, lines)) == []

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness.studies.jobs import PredictJob
+from harness.studies.pricing import PriceJob
 
 import harness
 
@@ -51,8 +51,8 @@ def reports(tmp_path_factory):
             with pytest.MonkeyPatch.context() as patch:
                 if name == "a job fails":
                     patch.setenv("ORBITBENCH_CACHE", str(folder / "cache"))
-                    run = PredictJob.__call__
-                    patch.setattr(PredictJob, "__call__", lambda job: 1 / 0 if "a1000" in job.title else run(job))
+                    run = PriceJob.__call__
+                    patch.setattr(PriceJob, "__call__", lambda job: 1 / 0 if "a1000" in job.title else run(job))
                 results = harness.report(None if name == "default" else folder / "study.toml", out=folder / "out")
             made[name] = results, (folder / "out/index.html").rename(folder / "alone.html")
         return made[name]
