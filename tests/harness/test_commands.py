@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 import subprocess
@@ -73,6 +74,12 @@ def test_measure_adds_rows_that_calibrate_reads(command):
         ).json
     assert found["min_ms"] <= found["latency_ms"] <= found["p99_ms"]
     assert "Conv" in {kernel["operators"] for kernel in found["kernels"]}
+    rows = list(csv.DictReader(Path("t.csv").read_text().splitlines()))
+    assert float(rows[1]["latency_ms"]) == pytest.approx(found["latency_ms"], rel=1e-3)
+    with Path("t.csv").open("w", newline="") as file:  # a busy machine's own times fit no chip
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(row | {"latency_ms": ms} for row, ms in zip(rows, (1.5, 3), strict=True))
     assert (
         command("calibrate", "t.csv", "--target", "host", "--out", "mine.toml", "--json").json["fits"][0]["timings"]
         == 2
@@ -104,7 +111,7 @@ def test_validate_reports_both_errors_and_draws_only_when_asked(command):
         ("simulate yolo11n --target a1000 --scene 2000 --objects nan", "objects"),
         ("detect yolo11n a.png", "no trained weights"),
         ("detect sample missing.png", "missing.png: no such image"),
-        ("detect sample junk.onnx", "junk.onnx: not a JPEG"),
+        ("detect sample junk.onnx", "junk.onnx: damaged, cut short, or not an image"),
         ("detect sample a.png --confidence 2", "confidence"),
         ("detect sample a.png --draw a.png", "one of the inputs"),
         ("detect sample a.png --geojson a.json", "no map position"),
@@ -114,7 +121,7 @@ def test_validate_reports_both_errors_and_draws_only_when_asked(command):
         ("evaluate SCENES", "either a model or"),
         ("evaluate SCENES --detections junk.onnx", "not valid JSON"),
         ("evaluate SCENES --model sample --precision int4", "no precision 'int4'"),
-        ("measure yolo11n --batch 100000", "batch must"),
+        ("measure yolo11n --batch 100000", "must hold 1 to"),
         ("measure sample --size 64 --seconds 0 --out junk.onnx", "already exists"),
         ("report --model missing.onnx", "missing.onnx: no such model"),
         ("report --model sample --data nowhere", "no such data set"),

@@ -6,9 +6,9 @@ import shutil
 import subprocess
 
 import pytest
-from harness.studies.pricing import PriceJob
 
 import harness
+from harness.studies.pricing import PriceJob
 
 pytestmark = pytest.mark.slow
 STUDY = """
