@@ -12,10 +12,12 @@ from harness.studies.pricing import PriceJob
 
 pytestmark = pytest.mark.slow
 STUDY = """
+title = "A study"
 models = ["yolo11n", "yolov5s"]
 targets = ["a1000", "orin-nx", "xavier-nx", "kv260"]
 scene = 2000
 tiles = [480, 640]
+units = ["npu", "gpu"]
 [budget]
 power_w = 40
 latency_ms = {}
