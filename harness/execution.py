@@ -63,9 +63,12 @@ def open_runner(
         raise InputError(f"the threads must be 1 to 1024, not {threads}")
     if backend not in get_args(Backend) or (provider and backend == "tvm"):
         raise InputError(f"the back end is one of {', '.join(get_args(Backend))}, and only onnxruntime has providers")
-    lanes = 1 if provider else max(1, min(threads, len(tiles) // (2 * batch), _MOST_LANES))
-    size_wh = tiles[0] if tiles else model.card.input_size(None)
-    chosen = rounding and calibrated(model, planned(model, rounding.precision, Settings(size_wh)), rounding.calibration)
+    most = 1 if provider else max(1, min(len(tiles) // (2 * batch), _MOST_LANES))
+    lanes = max(count for count in range(1, most + 1) if threads % count == 0)
+    size_wh, levels = tiles[0] if tiles else model.card.input_size(None), model.card.levels if offers_bytes else None
+
+    def scaled(asked: Rounding) -> Plan:
+        return calibrated(model, planned(model, asked.precision, Settings(size_wh)), asked.calibration)
 
     def on_onnx_runtime() -> Runner:
         from targets.backends import onnx_runtime
@@ -73,27 +76,23 @@ def open_runner(
         proto = runnable(emulated(model, chosen) if chosen else model)
         return onnx_runtime.open_runner(model.card.name, proto, threads, lanes, provider)
 
-    if backend == "onnxruntime" or provider:
+    chosen = rounding and scaled(rounding)
+    if backend == "onnxruntime" or provider or (backend == "auto" and not chosen and model.precision != "fp32"):
         return on_onnx_runtime()
     try:
-        key = cache.digest(
-            compiler_digest(), isa_named(NATIVE), model.digest, chosen and chosen.arithmetic.key, {*tiles}
-        )
-        known = cache.recall(key)
-        if backend == "auto" and not ((chosen or model.precision == "fp32") and _pays(model, tiles, threads, known)):
+        work = (model.digest, chosen and chosen.arithmetic.key, sorted({*tiles}), threads, lanes, levels)
+        known = cache.recall(key := cache.digest(compiler_digest(), isa_named(NATIVE), work))
+        if backend == "auto" and not _pays(model, tiles, threads, bool(known)):
             return on_onnx_runtime()
-        chosen = chosen or calibrated(model, planned(model, model.precision, Settings(size_wh)), ())
-        compiled = Compiled(
-            plans_of(model, chosen), cache.cache_folder() / "kernels", model.card.levels if offers_bytes else None
-        )
+        plans = plans_of(model, chosen or scaled(Rounding(model.precision)))
+        compiled = Compiled(plans, cache.cache_folder() / "kernels", threads, lanes, levels)
         compiled.load(size_wh, batch)
     except TargetError as error:
         if backend == "tvm" and isinstance(error, BuildError):
             raise
-        chosen = chosen if rounding else None
         return replace(on_onnx_runtime(), note=f"Ran on ONNX Runtime, not TVM: {error}")
-    runner = compiled.runner(threads, lanes)
-    if backend == "auto" and known != _FASTER:
+    runner = compiled.runner()
+    if backend == "auto" and known != _FASTER:  # only a win is remembered, so a busy moment decides nothing for good
         runner = min(runner, on_onnx_runtime(), key=lambda rival: _trial_ms(rival, model.card, size_wh))
         known = _FASTER if runner.backend == "tvm" else None
     cache.keep(key, known or _COMPILED)
@@ -115,7 +114,7 @@ def plans_of(model: Loaded, chosen: Plan) -> Callable[[Size, int], Plan]:
     return plan_at
 
 
-def _pays(model: Loaded, tiles: Sequence[Size], threads: int, is_compiled: object) -> bool:
+def _pays(model: Loaded, tiles: Sequence[Size], threads: int, is_compiled: bool) -> bool:
     """Whether TVM should save more time than it takes to start."""
     if not 0 < len({*tiles}) <= MOST_SHAPES:
         return False

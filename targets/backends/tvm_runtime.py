@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from importlib.metadata import distribution, version
 from pathlib import Path
@@ -46,8 +47,15 @@ def _use_threads(count: int) -> None:
 class Compiled:
     """One network, at whichever shapes it is asked for. With `levels` it takes bytes, as `lower` describes."""
 
-    def __init__(self, plan_at: Callable[[Size, int], Plan], folder: Path, levels: Levels | None = None) -> None:
-        self._folder, self._levels = folder, levels
+    def __init__(
+        self,
+        plan_at: Callable[[Size, int], Plan],
+        folder: Path,
+        threads: int,
+        lanes: int = 1,
+        levels: Levels | None = None,
+    ) -> None:
+        self._folder, self._threads, self._lanes, self._levels = folder, threads, lanes, levels
         self._lock, self._lane = threading.Lock(), threading.local()
         self._plan_at, self._loaded = plan_at, lru_cache(MOST_SHAPES)(self._load)
 
@@ -55,7 +63,8 @@ class Compiled:
         plan = self._plan_at(size_wh, batch)
         if any(kernel.precision == "fp16" for kernel in plan.kernels):
             raise UnsupportedError(f"{plan.name}: there are no FP16 kernels for a CPU")
-        program = lower(plan, dict.fromkeys((plan.unit, plan.fallback or plan.unit), isa_named(NATIVE)), self._levels)
+        isa = replace(isa_named(NATIVE), cores=self._threads // self._lanes)
+        program = lower(plan, dict.fromkeys((plan.unit, plan.fallback or plan.unit), isa), self._levels)
         with cached_library(program.order(), self._folder) as library:
             return program, _runtime().load_module(str(library))[ENTRY]
 
@@ -63,8 +72,9 @@ class Compiled:
         with self._lock:
             return self._loaded(size_wh, batch)
 
-    def runner(self, threads: int, lanes: int) -> Runner:
-        pool = ThreadPoolExecutor(lanes, initializer=_use_threads, initargs=(max(1, threads // lanes),))
+    def runner(self) -> Runner:
+        threads, lanes = self._threads, self._lanes
+        pool = ThreadPoolExecutor(lanes, initializer=_use_threads, initargs=(threads // lanes,))
 
         def run(batch: Array) -> Sequence[Array]:
             return pool.submit(self._run, batch).result()

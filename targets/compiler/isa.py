@@ -28,7 +28,7 @@ class Isa:
     pair: str = ""  # the one that gives each lane the sum of two 16-bit products
     mca_cpu: str = ""  # the core that llvm-mca has a model of
     cache_bytes: int = 1 << 19  # a core's share of the second level
-    cores: int = 4
+    cores: int = 4  # that share one kernel
     tensor_cores: bool = False
 
     @property
@@ -116,8 +116,7 @@ def _native() -> Isa:
         target = {"kind": "llvm", "mattr": ["+dotprod"] * bool(isa.dot)}
         isa = replace(isa, target=target, registers=32 if "+asimd" in flags else 16)
     cache_bytes = os.sysconf(_LEVEL_2_BYTES) if "CS_GNU_LIBC_VERSION" in os.confstr_names else 0
-    cores = len(os.sched_getaffinity(0))
-    return replace(isa, name=NATIVE, mca_cpu=NATIVE, cache_bytes=max(cache_bytes, 0) or isa.cache_bytes, cores=cores)
+    return replace(isa, name=NATIVE, mca_cpu=NATIVE, cache_bytes=max(cache_bytes, 0) or isa.cache_bytes)
 
 
 def isa_named(name: str) -> Isa:

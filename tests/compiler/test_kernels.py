@@ -25,7 +25,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the TVM back en
 
 
 def run(chosen, batch, folder, levels=None):
-    runner = Compiled(lambda *_: chosen, folder, levels).runner(2, 1)
+    runner = Compiled(lambda *_: chosen, folder, 2, 1, levels).runner()
     runner.run(batch[::-1] * 9)  # nothing may be left over from an earlier call
     return runner.run(batch)
 
@@ -200,7 +200,7 @@ def test_vnni_kernels_agree_when_the_assembler_stands_in_for_vnni(tmp_path, monk
     deep = g.model(g.conv(g.silu(g.conv("image", 3, 256, (1, 1))), 256, 256))
     for model, instruction in ((integer_network(), "vpdpbusd"), (deep, "vpdpwssd")):
         chosen, expected = plan_and_answers(saved(model, tmp_path), batch, "int8")
-        assert_agree(chosen, Compiled(lambda *_, p=chosen: p, tmp_path).runner(1, 1).run(batch), expected)
+        assert_agree(chosen, Compiled(lambda *_, p=chosen: p, tmp_path, 1).runner().run(batch), expected)
         assert instruction in listing.read_text()
 
 
