@@ -15,7 +15,7 @@ from harness.inputs import InputError, Source
 from harness.jobs import Runner
 from harness.studies.ledger import Flight
 from harness.studies.spec import WorkloadSpec, read_study
-from harness.studies.subjects import topic_of
+from harness.studies.topics import topic_of
 from harness.studies.trial import Trial
 from reports.load import BENCHMARK_KEY, PREDICTED, from_measurement
 from reports.record import Accuracy, Budget, Candidate

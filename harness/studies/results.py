@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from harness.cache import code_digest
+from harness.design_pricing import shipped_sheets
 from harness.grading import chip_sheet
 from harness.inputs import InputError
 from harness.jobs import Runner
@@ -14,7 +15,7 @@ from harness.studies import details, findings
 from harness.studies.remedies import remedies_for
 from harness.studies.settling import next_steps
 from harness.studies.spec import Study
-from harness.studies.subjects import topic_of
+from harness.studies.topics import topic_of
 from harness.studies.trial import Trial
 from reports.decision import decide, mark_fronts
 from reports.record import ChipSheet, Failure, Input, Results, Workload
@@ -53,6 +54,7 @@ def run_study(study: Study, overrides: dict[str, object], folder: Path, schedule
             for ablation in {t.spec.variants: t.topic.ablation for t in trials}.values()
             if ablation
         ],
+        designs=shipped_sheets() if study.designs else [],
         validation=findings.shipped_errors(list(chips.values())),
         pictures=details.pictures(trials, study.sample),
         provenance={
@@ -103,7 +105,7 @@ def _sheets(trials: Sequence[Trial]) -> list[ChipSheet]:
 def _inputs(trial: Trial) -> Iterator[Input]:
     topic = trial.topic
     for subject in filter(None, [*topic.subjects, topic.screen]):
-        if subject.load().card.has_weights or Path(subject.model).is_file():
+        if subject.load().path:
             yield Input(kind="model", name=subject.label, digest=subject.content)
     if topic.imagery:
         yield Input(kind="data", name=topic.imagery.scored.name, digest=topic.imagery.digest)

@@ -48,7 +48,7 @@ class Scene:
             return mission.objects_per_km2 * pixels * mission.gsd_m**2 / 1e6
         if self.spec.objects is not None:
             return self.spec.objects
-        if not (topic.imagery or (topic.ablation and topic.fit == "tile")):
+        if not (topic.imagery or (self.spec.variants and topic.fit == "tile")):
             return topic.objects
         return topic.objects * pixels / math.prod(topic.scene_wh) * self._coarser(topic.gsd_m) ** 2
 
@@ -117,7 +117,7 @@ class Scene:
         """With no sizes given, larger tiles are searched too, unless each would have to be scored."""
         spec, topic, card = self.spec, self.topic, subject.load().card
         own_wh, fit = topic.tile_wh or card.input_size(None), spec.fit or topic.fit or card.fit
-        searched = not (topic.imagery or topic.tile_wh) and fit == "tile"
+        searched = not (topic.imagery or spec.variants) and fit == "tile"
         feeds: dict[object, Feed] = {}
         for tile_wh in [own_wh] if card.fixed_wh else spec.tiles or [own_wh, *SEARCHED_TILES * searched]:
             usual = Settings(tile_wh, spec.overlap, fit=fit, scale=subject.scale)

@@ -1,19 +1,18 @@
-"""What a workload is about: its models, its imagery, and where their scores come from."""
+"""The values that say what a workload is about: its models, its imagery, and any scores known beforehand."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from harness.design_pricing import weight_free
 from harness.inputs import InputError, Size
 from harness.loading import Loaded, model_of
-from harness.prediction import USUAL_OBJECTS
-from harness.studies.spec import WorkloadSpec
 from reports.record import Accuracy, Figure
 from workloads.imagery.enhance import Enhancement
 from workloads.models.card import Conventions, Fit
-from workloads.papers import published
-from workloads.papers.ablation import Ablation, Estimate, read_ablation
+from workloads.models.family import Member
+from workloads.papers.ablation import Ablation, Estimate
 
 if TYPE_CHECKING:
     from harness.studies.imagery import Imagery
@@ -30,14 +29,20 @@ class Subject:
     conventions: Conventions | None = None
     enhancement: Enhancement | None = None
     scale: float = 1.0
-    scores: dict[str, Accuracy] = field(default_factory=dict)  # known beforehand, by precision; "" for any
+    scores: dict[str, Accuracy] = field(default_factory=dict)  # known beforehand, by arithmetic; "" for any
+    designed: tuple[Member, int, Size] | None = None  # in place of `model`: a network, its classes and its tile
 
     @property
     def identity(self) -> tuple[object, ...]:
         return self.content, self.conventions
 
     def load(self) -> Loaded:
+        if self.designed:
+            return _outlined(*self.designed)
         return _loaded(self.model, self.classes, self.content, self.conventions)
+
+
+_outlined = lru_cache(maxsize=32)(weight_free)
 
 
 @lru_cache(maxsize=32)
@@ -80,102 +85,5 @@ def subject_of(label: str, model: str, classes: int | None = None) -> Subject:
     return Subject(label, model, classes, model_of(model, classes).digest)
 
 
-def topic_of(spec: WorkloadSpec, folder: Path) -> Topic:
-    if not (spec.models or spec.variants):
-        raise InputError(f"{spec.name}: give either `models` or `variants`")
-    if not spec.variants:
-        topic = _given(spec, folder)
-    elif spec.data or spec.tiles or spec.scales or spec.fit or spec.overlap is not None:
-        raise InputError(
-            f"{spec.name}: `variants` bring their own scores, so data, tiles, scales, overlap and fit cannot be set"
-        )
-    else:
-        topic = _published() if spec.variants == "published" else _retrained(read_ablation(spec.variants, folder))
-        named = {subject.label: subject for subject in topic.subjects}
-        if unknown := [name for name in spec.models if name not in named]:
-            raise InputError(f"{spec.name}: models: {spec.variants} has no {unknown[0]}; it has {', '.join(named)}")
-        chosen = [named[name] for name in dict.fromkeys(spec.models or named)]
-        topic = replace(topic, subjects=chosen, gsd_m=spec.data_gsd_m)
-    screen = spec.mission.screen if spec.mission else ""
-    return replace(topic, screen=subject_of(Path(screen).name, located(screen, folder))) if screen else topic
-
-
-def _given(spec: WorkloadSpec, folder: Path) -> Topic:
-    paths = {name: located(name, folder) for name in spec.models}
-    tails = [Path(name).name for name in paths]
-    subjects = [
-        subject_of(tail if tails.count(tail) == 1 else name, path, spec.classes)
-        for tail, (name, path) in zip(tails, paths.items(), strict=True)
-    ]
-    if not spec.data:
-        return Topic(subjects, published.SCENE_WH, USUAL_OBJECTS)
-    from harness.studies.imagery import read_imagery  # it loads the scorers and OpenCV
-
-    imagery = read_imagery(beside(spec.data, folder), spec)
-    subjects = [replace(subject, conventions=imagery.conventions_for(subject.load(), spec)) for subject in subjects]
-    data = imagery.scored
-    notes = (
-        f"Scored on {data.name} ({len(data.samples)} whole scenes) by the {spec.protocol} rule, "
-        "in each chip's own arithmetic.",
-        *(subject.conventions.note for subject in subjects if subject.conventions and subject.conventions.note),
-    )
-    return Topic(subjects, data.usual_wh, data.objects_per_scene, gsd_m=imagery.gsd_m, imagery=imagery, notes=notes)
-
-
 def measured(estimate: Estimate) -> Figure:
     return Figure(**estimate.model_dump(), grade="measured")
-
-
-def _retrained(ablation: Ablation) -> Topic:
-    subjects = []
-    for variant in ablation.variants:
-        if variant.subset == "all":
-            scores = {
-                precision: Accuracy(
-                    dataset=ablation.dataset,
-                    protocol="coco",
-                    map50=measured(at50),
-                    map50_95=measured(over_all),
-                )
-                for precision, (at50, over_all) in {
-                    "fp32": (variant.map50, variant.map50_95),
-                    **variant.deployed,
-                }.items()
-            }
-            enhancement = Enhancement(
-                **ablation.recipe["enhancement"] | {"bilateral": variant.bilateral, "clahe": variant.clahe}
-            )
-            subject = subject_of(variant.name, variant.model, ablation.class_count)
-            subjects.append(replace(subject, enhancement=enhancement, scale=variant.scale, scores=scores))
-    return Topic(
-        subjects,
-        ablation.scene_wh,
-        ablation.objects_per_scene,
-        ablation.input_wh,
-        ablation.recipe["fit"],
-        ablation=ablation,
-        paper=ablation.paper,
-        baseline="baseline" if ablation.paper == "space-objects" else "",
-        notes=(
-            f"Trained from scratch by the {ablation.profile} profile, and scored on "
-            f"{ablation.dataset} at each precision. "
-            "The ablation below says which differences are within noise.",
-        ),
-    )
-
-
-def _published() -> Topic:
-    subjects = []
-    for name, (model, bilateral, clahe, _) in published.SPACE_VARIANTS.items():
-        at50, over_all = (Figure(value=value, grade="published") for value in published.SPARK_SCORES[name])
-        accuracy = Accuracy(dataset="SPARK 2022", protocol="the paper's", map50=at50, map50_95=over_all)
-        enhancement = Enhancement(bilateral, clahe)
-        subjects.append(replace(subject_of(name, model), enhancement=enhancement, scores={"": accuracy}))
-    note = (
-        f"Scores are from Table 3 of {published.SPACE_TITLE}, which names no deployed "
-        f"precision, so they do not show what FP16 "
-        "or INT8 would lose. It gives no input size or enhancement settings either; these are ours."
-    )
-    return Topic(
-        subjects, (1024, 1024), 1, (640, 640), "resize", paper="space-objects", baseline="baseline", notes=(note,)
-    )

@@ -20,6 +20,7 @@ from reports.decision import ranked, within_interval
 from reports.record import Accuracy, Candidate, Verdict
 from reports.verdict import judge, outcome_rank
 from reports.wording import size
+from targets.plan import plan
 from workloads.detection.plan import Settings, plan_for
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class Trial:
                 subject.label,
                 entry.feed.priced.scale,
             )
-            candidate.accuracy = None if self.scene.accuracy_unknown else _known_score(entry)
+            candidate.accuracy = _known_score(entry) if subject.scores and not self.scene.accuracy_unknown else None
             if self.flight:
                 screen = screens.get((entry.job.hardware.given, entry.setting))
                 self.flight.fly(candidate, entry.feed.overlap_px, screen)
@@ -172,7 +173,9 @@ class Trial:
 
 def _known_score(entry: Entry) -> Accuracy | None:
     """An ablation's INT8 scores have a scale for each channel, and say nothing of a coarser quantiser."""
-    scores, precision = entry.job.subject.scores, entry.candidate.precision
-    quantiser = entry.job.hardware.chip.units[entry.candidate.unit].quantiser
-    coarser = precision == "int8" and (quantiser.weights, quantiser.scales) != ("channel", "free")
-    return scores.get("") or (None if coarser else scores.get(precision))
+    subject, engine = entry.job.subject, entry.job.engine(entry.setting)
+    if subject.designed:
+        return subject.scores.get(str(plan(subject.load().graph(entry.candidate.tile_wh), engine, "raw").arithmetic))
+    quantiser = engine.unit.quantiser
+    coarser = engine.precision == "int8" and (quantiser.weights, quantiser.scales) != ("channel", "free")
+    return subject.scores.get("") or (None if coarser else subject.scores.get(engine.precision))
