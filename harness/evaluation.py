@@ -163,7 +163,7 @@ def score_model(
     tiles = planned_tiles(loaded.card, [sample.size_wh for sample in data.samples], settings)
     loaded = thresholding_first(loaded, tiles)
     rounding = arithmetic and Rounding(arithmetic, calibration_tiles(loaded.card, training, settings, how.bands))
-    runner = open_runner(loaded, how.backend, None, tiles, how.provider, rounding=rounding)
+    runner = open_runner(loaded, how.backend, None, tiles, how.provider, rounding=rounding, offers_bytes=True)
     detector = detector_for(loaded, runner)
     results = detect_all(detector, data, settings, how.bands, notes=notes)
     found, mismatches = to_dataset_classes([r.boxes for r in results], detector.class_names, data, name, how.rename)

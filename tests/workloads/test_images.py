@@ -89,10 +89,10 @@ def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
         harness.detect("sample", tmp_path / "a.png")
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
-def test_a_file_cut_short_is_an_error_not_a_grey_picture(tmp_path, suffix):
+@pytest.mark.parametrize(("suffix", "bands"), [("jpg", 3), ("png", 3), ("png", 4), ("tif", 3)])
+def test_a_file_cut_short_is_an_error_not_a_grey_picture(tmp_path, suffix, bands):
     path = tmp_path / f"a.{suffix}"
-    Image.fromarray(np.random.default_rng(0).integers(0, 255, (200, 200, 3), np.uint8)).save(path)
+    Image.fromarray(np.random.default_rng(0).integers(0, 255, (200, 200, bands), np.uint8)).save(path)
     path.write_bytes(path.read_bytes()[:9000])
     with pytest.raises(WorkloadError, match="damaged"):
         read_rgb(path)

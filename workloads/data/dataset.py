@@ -14,7 +14,6 @@ import numpy as np
 
 from workloads.boxes import Array, Boxes, Size
 from workloads.data.listing import split_of_folder
-from workloads.data.pairing import images_in
 from workloads.errors import WorkloadError
 from workloads.imagery.camera import Camera
 from workloads.imagery.scene import ArrayScene, Scene, image_digest, open_scene
@@ -188,7 +187,3 @@ def number_classes(names_by_image: Sequence[Sequence[str]]) -> tuple[tuple[str, 
     every = sorted({name for names in names_by_image for name in names})
     number = dict(zip(every, match_names(every, class_names).tolist(), strict=True))
     return class_names, [np.array([number[name] for name in names], np.int64) for names in names_by_image]
-
-
-def files_in(folder: Path) -> list[Path]:  # until its last caller has moved to pairing.images_in
-    return images_in(folder)[0]

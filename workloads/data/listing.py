@@ -118,4 +118,7 @@ def some(names: Iterable[object], most: int = 8) -> str:
 
 
 def counted(paths: Sequence[Path], noun: str) -> str:
-    return f"{len(paths):,} {noun}{'s' * (len(paths) != 1)} ({some((path.name for path in paths), 3)})"
+    """How many files, and the first of their names or, if they are spread over folders, of those."""
+    folders = sorted({"/".join(path.parent.parts[-2:]) for path in paths})
+    named = f"in {some(folders, 4)}" if len(folders) > 1 and len(paths) > 20 else some((p.name for p in paths), 3)
+    return f"{len(paths):,} {noun}{'s' * (len(paths) != 1)} ({named})"

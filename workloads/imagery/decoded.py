@@ -58,12 +58,16 @@ def plain_size(path: Path) -> Size | None:
         return None if has_more else header.size
 
 
-def decode(path: Path) -> Decoded:
+def verify(path: Path) -> None:
+    """A PNG that is cut short can be decoded without an error, but fails its checksums."""
     with _header(path) as header:
         if header:
             header.verify()
+
+
+def decode(path: Path) -> Decoded:
     pixels = None
-    if header or cv2.haveImageReader(str(path)):  # before reading what may be a huge file of another kind
+    if plain_size(path) or cv2.haveImageReader(str(path)):  # before reading what may be a huge file of another kind
         with suppress(cv2.error):
             pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
     if pixels is None:

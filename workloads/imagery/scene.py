@@ -14,14 +14,15 @@ import numpy as np
 
 from workloads.boxes import Array, Size
 from workloads.errors import WorkloadError
-from workloads.imagery.decoded import MAX_DECODED_PIXELS, Decoded, decode, plain_size
+from workloads.imagery import decoded
+from workloads.imagery.decoded import Decoded, decode, plain_size, verify
 from workloads.imagery.stretch import Limits, Stretch
 from workloads.outputs import write_file
 
 if TYPE_CHECKING:
     from workloads.imagery.gdal import Raster
 
-__all__ = ["MAX_DECODED_PIXELS"]
+MAX_DECODED_PIXELS = decoded.MAX_DECODED_PIXELS
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")  # those that can be written
 # What counts as an image in a folder. A file that is named is opened by its content.
 IMAGE_SUFFIXES = PICTURE_SUFFIXES + tuple(
@@ -68,6 +69,8 @@ def open_scene(
     Windows are RGB for a model that takes a `count` of 1 or 3 bands, and otherwise have that many bands.
     """
     name = str(source) if isinstance(source, Path) else "the array"
+    if isinstance(source, Path):
+        verify(source)
     with _open_source(source) as pixels:
         scene = _Stretched(pixels, _choose_bands(pixels, bands, count, name), stretch)
         yield ArrayScene(scene.window((0, 0, *scene.size_wh)), scene.reading) if isinstance(pixels, Decoded) else scene

@@ -25,7 +25,9 @@ def to_dataset_classes(
     elif is_numbered(names) != is_numbered(dataset.class_names):
         lookup = _by_number(names, dataset)
         unnamed = source if is_numbered(names) else dataset.name
-        notes += [f"{unnamed} has no class names, so classes were matched by number."] * bool(names)
+        doubt = " Their counts differ; if the numbers do too, pair them with --rename MODEL_CLASS=DATA_CLASS."
+        note = f"{unnamed} has no class names, so classes were matched by number."
+        notes += [note + doubt * (len(names) != len(dataset.class_names))] * bool(names)
     if len(names) and (lookup < 0).all():
         raise WorkloadError(
             f"{source}: none of its classes ({some(names)}) is in {dataset.path} ({some(dataset.class_names)}); "

@@ -38,7 +38,7 @@ def share(value: float, variance: float, objects_by_scene: Array, objects: float
     hits, misses = value * trials, (1 - value) * trials
     low = betaincinv(hits, misses + 1, _TAIL) if hits > 1e-9 else 0
     high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses > 1e-9 else 1
-    return Estimate(value, min(float(low), value), max(float(high), value))
+    return Estimate(value, min(round(float(low), 6), value), max(round(float(high), 6), value))
 
 
 def ratio(hits: Array, trials: Array) -> Estimate:
