@@ -124,7 +124,8 @@ def _of_detector(
     card = conventions.applied(own)
     outputs, layout = probe(card, trial_runner(model).run), conventions.layout
     try:
-        layout = layout or (recognise(card, outputs, -1.0) or [""])[0]
+        layout = layout or (recognise(card, outputs) or [""])[0]
+        notes += ["It found nothing in a test pattern, so its layout will show only on real scenes."] * (not layout)
     except WorkloadError as error:
         notes.append(str(error))
     shapes = {

@@ -113,8 +113,10 @@ class Trials:
             doubted = [chosen] if self._score(chosen) > _GOOD_SCORE else list(self._scores)
             other: Colour = "bgr" if start.colour == "rgb" else "rgb"
             chosen = self._winner(chosen, [replace(way, colour=other) for way in doubted])
-        if "fit" in questions and chosen.fit == "resize" and not chosen.stretch:
-            chosen = self._winner(chosen, [replace(chosen, stretch=True)])
+        tile_wh = self._card.input_size(self._settings.tile_wh)
+        is_padded = any(size_to_fit(excerpt.scene_wh, tile_wh) != tile_wh for excerpt in self._excerpts)
+        if "fit" in questions and chosen.fit == "resize" and is_padded:
+            chosen = self._winner(chosen, [replace(chosen, stretch=not chosen.stretch)])
         if "first_class" in self._card.unstated and self._layout == "torchvision":
             chosen = self._winner(chosen, [replace(chosen, first_class=1 - chosen.first_class)])
         if self._refusals and not self._layout:

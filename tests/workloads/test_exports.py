@@ -150,6 +150,17 @@ def test_any_outputs_are_read_or_refused_in_words(seed, shapes):
     assert known is None or np.isfinite(known[1].decode(outputs, 0.25).xyxy).all()
 
 
+@pytest.mark.parametrize("classes", [1, 2, 3, 17, 61, 62, 80])
+@pytest.mark.parametrize("rest", [0, 0.001])
+def test_no_count_of_classes_makes_a_table_look_like_another_layout(classes, rest):
+    scores = [rest] * (classes - 1) + [SCORE]
+    free = rows([30, 20, 20, 10, *scores], 8400, rest).transpose(0, 2, 1)
+    anchored = rows([30, 20, 20, 10, 1, *scores], 25200, rest)
+    for layout, table in (("yolov8", free), ("yolov5", anchored)):
+        name, reader = recognise(ModelCard("m"), Outputs([table], (640, 640)))
+        assert (name, reader.class_count) == (layout, classes)
+
+
 def test_an_oriented_box_turns_clockwise(tmp_path):
     output = rows([30, 20, 20, 10, 0.1, SCORE, np.arctan2(3, 4)]).transpose(0, 2, 1)
     (found,) = harness.detect(constant_detector(tmp_path / "m.onnx", output, task="obb"), BLACK).records()

@@ -14,6 +14,8 @@ from workloads.imagery.enhance import Enhancement
 if TYPE_CHECKING:
     import onnx
 
+    from workloads.models.head import Head
+
 Fit = Literal["tile", "resize", "split"]  # `split` is the tiled paper's 2×2
 Colour = Literal["rgb", "bgr"]
 Levels = tuple[tuple[float, ...], tuple[float, ...]]  # mean and std by band: input = (byte − mean) / std
@@ -175,7 +177,7 @@ class Trial(NamedTuple):
     map50: float
 
 
-def read_card(name: str, model: "onnx.ModelProto", has_weights: bool = True) -> ModelCard:
+def read_card(name: str, model: "onnx.ModelProto", head: "Head", has_weights: bool = True) -> ModelCard:
     """Of a graph whose first input is the image, as batch × bands × height × width."""
     batch, channels, height, width = (max(dim.dim_value, 0) for dim in model.graph.input[0].type.tensor_type.shape.dim)
     operators = {node.op_type for node in model.graph.node}
@@ -190,13 +192,12 @@ def read_card(name: str, model: "onnx.ModelProto", has_weights: bool = True) -> 
             raise ValueError(f"a scale of {ours['scale']}")
         usual = _literal(metadata.get("imgsz", "640"))
         usual_height, usual_width = (usual, usual) if isinstance(usual, int) else usual
-        turns = {"Sin", "Cos"} <= operators and "MatMul" not in operators  # a transformer's sines are positions
         # YOLOv5 and ultralytics write these two keys, and both always train on RGB in 0 to 1.
         from_ultralytics = {"stride", "names"} <= metadata.keys()
         return ModelCard(
             name,
             class_names=_names(metadata.get("names", "")),
-            task="pose" if "kpt_shape" in metadata else metadata.get("task") or ("obb" if turns else "detect"),
+            task="pose" if "kpt_shape" in metadata else metadata.get("task") or ("obb" if head.turns else "detect"),
             selects=bool(operators & {"NonMaxSuppression", "TopK"}) or metadata.get("end2end") == "True",
             has_weights=has_weights,
             fixed_wh=(width, height) if width and height else None,
@@ -212,6 +213,8 @@ def read_card(name: str, model: "onnx.ModelProto", has_weights: bool = True) -> 
             scale=ours.get("scale", 1.0),
             enhancement=Enhancement(**ours.get("enhancement", {})),
             unstated=() if ours else ("fit",) if from_ultralytics else CONVENTIONS,
+            head_widths=head.widths,
+            top_k=head.top_k,
             deformable=deformable,
         )
     except (ValueError, TypeError, SyntaxError, AttributeError, IndexError) as error:

@@ -35,6 +35,11 @@ class Head:
         return tuple(sorted(map(self.width, self.layers)))
 
     @property
+    def turns(self) -> bool:
+        """Whether decoding takes the sine and cosine of an angle, as for oriented boxes."""
+        return {"Sin", "Cos"} <= {node.op_type for node in self.after}
+
+    @property
     def top_k(self) -> int:
         """The most values that one of the graph's top-k nodes always asks for; 0 if there is none."""
         counts = [self.constant(node.input[-1]) for node in self._makers.values() if node.op_type == "TopK"]

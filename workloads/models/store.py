@@ -54,8 +54,10 @@ def load_model(name: str, class_count: int | None = None) -> Model:
         proto = onnx.load_from_string(lzma.decompress(graph_path(name).read_bytes()))
         count = ARCHITECTURES[name].class_count if class_count is None else class_count
         _set_class_count(proto, name, count)
-        card = replace(read_card(name, proto, has_weights=False), class_names=tuple(map(str, range(count))))
-        return Model(_with_head(card, proto), proto)
+        card = replace(
+            read_card(name, proto, Head(proto.graph), has_weights=False), class_names=tuple(map(str, range(count)))
+        )
+        return Model(card, proto)
     if class_count is not None:
         raise WorkloadError(f"{name}: a class count can be set only for a built-in, weight-free model")
     path = SAMPLE_PATH if name == SAMPLE else Path(name)
@@ -91,16 +93,11 @@ def _from_onnx(name: str, path: Path, side_inputs: Mapping[str, SideInput]) -> M
     if all(file.is_file() for file in weights):  # without them it can still be priced, and `runnable` refuses it
         _load_weights(proto, path)
     feeding = standardise(name, proto, side_inputs)
-    card = replace(_with_head(read_card(name, proto), proto), unfed=feeding.unfed)
+    card = replace(read_card(name, proto, Head(proto.graph)), unfed=feeding.unfed)
     known = ["pixels"] * bool(feeding.pixels) + ["colour"] * (card.channels != 3)
     unstated = tuple(key for key in card.unstated if key not in known)
     card = replace(card, pixels=feeding.pixels or card.pixels, unstated=unstated)
     return Model(card, proto, path, (path, *sorted(weights)), feeding.original, side_inputs)
-
-
-def _with_head(card: ModelCard, proto: onnx.ModelProto) -> ModelCard:
-    head = Head(proto.graph)
-    return replace(card, head_widths=head.widths, top_k=head.top_k)
 
 
 def _external(proto: onnx.ModelProto) -> list[onnx.TensorProto]:

@@ -47,14 +47,13 @@ def yolov8_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
     if len(widths) > 2 or box not in (4, _BINS, _BINS + 4) or count < 1 or len(card.class_names) not in (0, count):
         return None
 
-    if widths == [4 + count] and outputs.arrays[0].ndim == 3 and not card.layout:  # far likelier a decoded table
-        return None
-
     def parts(given: list[Array]) -> tuple[Array, Array]:
         return (given[0][:box], given[0][box:]) if len(given) == 1 else (given[at], given[1 - at])
 
     sides, scores = parts(maps)
     are_logits = not all(are_scores(parts(level)[1]) for level in levels.values())
+    if outputs.arrays[0].ndim == 3 and not (are_logits or card.layout):  # flat, with probabilities: a decoded table
+        return None
 
     def decode(stride: int, given: list[Array], confidence: float) -> Boxes:
         sides, scores = parts(given)
@@ -67,7 +66,7 @@ def yolov8_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
         return boxes_of(xyxy, found.argmax(1), found.max(1), confidence)
 
     if box == 4:  # other families have four box channels too, but put their scores first or count in pixels
-        are_maps = len(maps) > 1 and at == 0 and len(levels) > 1 and (are_logits or outputs.arrays[0].ndim == 4)
+        are_maps = len(maps) > 1 and at == 0 and len(levels) > 1
         shown = are_maps and 0 <= np.median(sides) < 16 and _are_faint(scores)
     else:
         # Joined in one map, it must not be one of YOLOv5 or YOLOX that happens to be as wide.
@@ -78,7 +77,7 @@ def yolov8_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
 def yolov5_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
     """For each anchor: x, y, width, height, objectness and class scores."""
     levels = _levels(outputs)
-    if not levels or len(maps := next(iter(levels.values()))) != 1:
+    if not levels or outputs.arrays[0].ndim == 3 or len(maps := next(iter(levels.values()))) != 1:
         return None
     anchors = dict(zip(levels, card.anchors, strict=False))
     each = len(card.anchors[0]) // 2 if card.anchors else 3
@@ -101,7 +100,7 @@ def yolov5_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
 
     needs = ""
     if [len(level) for level in card.anchors] != [2 * each] * len(levels):
-        needs = f"anchors = {_STOCK_ANCHORS}  # YOLOv5's stock anchors; give your own, for {len(levels)} heads"
+        needs = f"anchors = {_STOCK_ANCHORS}  # YOLOv5's stock anchors; give your own, one list for each head"
     shown = _are_faint(maps[0][4 :: 5 + count]) and not _are_faint(maps[0][-5 - count : -4 - count], are_logits)
     return Reader(_by_level(decode), shown or bool(card.anchors), count, needs=needs)
 
