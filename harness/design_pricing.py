@@ -11,7 +11,7 @@ from reports.record import Figure
 from reports.record.training import DesignRow, DesignSheet
 from targets.chips.engine import Engine
 from workloads.design.record import SHIPPED, Design, Trained, read_design
-from workloads.detection.plan import Settings, plan_for
+from workloads.detection.plan import Settings
 from workloads.models.card import ModelCard
 from workloads.models.family import Member
 from workloads.models.outline import outline
