@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from reports.record import Accuracy, Candidate, Check, Decision, Figure, Grade, Results, Shortfall
 from reports.verdict import OUTCOMES, outcome_rank
-from reports.wording import number
+from reports.wording import listed, number
 
 Tied = Callable[[Accuracy, Accuracy], bool]  # given the higher score first
 Reason = Literal["verdict", "accuracy", "evidence", "energy", "latency", "nothing"]
@@ -95,7 +95,7 @@ def _shortfall(limit: str, order: Sequence[Candidate]) -> Shortfall:
 
 def _why(best: Candidate, second: Candidate, order: Sequence[Candidate], tied: Tied) -> tuple[Reason, str]:
     if second.verdict and _verdict_rank(second) != _verdict_rank(best):
-        names = " and ".join(check.requirement.label for check in second.verdict.unmet)
+        names = listed(check.requirement.label for check in second.verdict.unmet)
         if outcome_rank(second) == outcome_rank(best):
             return "verdict", f"It is further from passing, on {names}."
         return "verdict", f"It does not pass on {names}."

@@ -14,7 +14,7 @@ from harness.studies.trial import Entry, Trial
 from reports.decision import distance
 from reports.record import REQUIREMENTS, Edit, Remedy
 from reports.record.workload import Value
-from reports.wording import describe
+from reports.wording import capitalised, describe, listed
 
 _MOST_CHANGES, _MOST_REMEDIES, _FOLLOWED = 4, 4, 3
 _PHRASES = {
@@ -97,8 +97,7 @@ class _Search:
             else _PHRASES[key].format(candidate, value[-1] if isinstance(value, list) else value)
             for table, key, value in needed
         ]
-        text = " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
-        text = f"{text[0].upper()}{text[1:]}. Then {describe(candidate)} passes."
+        text = f"{capitalised(listed(phrases))}. Then {describe(candidate, best.job.hardware.chip.title)} passes."
         return Remedy(text=text, edits=edits, candidate=candidate)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.studies.trial import Entry, Trial
 from reports.record import CAPACITY, KEEP_UP, Check, NextStep
 from reports.record.budget import OF_AN_ORBIT
+from reports.wording import listed
 from targets.chips.spec import plain_name
 
 _MOST_BOARDS = 2
@@ -27,9 +28,7 @@ def next_steps(trial: Trial) -> list[NextStep]:
         return [_on_the_board(best, tightest, "confirm")] if tightest else []
     of_an_orbit = [key for key in trial.spec.budget.limits if key in OF_AN_ORBIT]
     if of_an_orbit and not trial.spec.mission:
-        return [
-            NextStep(text=f"To judge {' and '.join(of_an_orbit)}, add a [mission] to the study.", limits=of_an_orbit)
-        ]
+        return [NextStep(text=f"To judge {listed(of_an_orbit)}, add a [mission] to the study.", limits=of_an_orbit)]
     open_checks = [
         (entry, [check for check in verdict.unmet if check.limit in _BY_BOARD])
         for entry in trial.nearest()
@@ -61,8 +60,8 @@ def _on_the_board(entry: Entry, checks: list[Check], verb: str) -> NextStep:
     text = (
         f"Time {candidate.model} {runs} on the {candidate.unit.upper()} of the {hardware.chip.title}"
         + f" in its {mode} mode" * bool(mode)
-        + f", and read its {' and '.join(also)}" * bool(also)
-        + f". That would {verb} the {' and '.join(check.requirement.label for check in checks)}."
+        + f", and read its {listed(also)}" * bool(also)
+        + f". That would {verb} the {listed(check.requirement.label for check in checks)}."
     )
     return NextStep(text=text, limits=limits, target=candidate.target, commands=commands)
 
@@ -121,7 +120,7 @@ def _of_accuracy(trial: Trial, unmet: list[Check]) -> list[NextStep]:
         )
         steps.append(NextStep(text=text, limits=unknown))
     if close := [check for check in scores if check.outcome == "too close"]:
-        names, times = " and ".join(check.requirement.label for check in close), max(map(_more_data, close))
+        names, times = listed(check.requirement.label for check in close), max(map(_more_data, close))
         amount = f"about {math.ceil(times * len(data.scored.samples)):,}" if data and times < 1000 else "more"
         text = f"To settle the {names}, score on {amount} labelled scenes."
         steps.append(NextStep(text=text, limits=[check.limit for check in close]))

@@ -61,7 +61,7 @@ def _given(spec: WorkloadSpec, folder: Path) -> Topic:
 
 
 def _known(spec: WorkloadSpec, folder: Path) -> Topic:
-    shipped = {path.stem: path for path in SHIPPED.glob("*.json")}
+    shipped = {f"designed-{path.stem}": path for path in SHIPPED.glob("*.json")}
     path = shipped.get(spec.variants, beside(spec.variants, folder))
     if path.is_file() and isinstance(content := read_json(path), dict) and "trained" in content:
         return _designed(read_design(path), spec.confidence)

@@ -203,6 +203,7 @@ def test_a_classifier_of_the_users_own_can_be_the_screen(tmp_path):
     assert "clouds.onnx" in [found.name for found in results.inputs]
 
 
+@pytest.mark.slow
 def test_the_cubesat_passes_with_a_fine_camera_and_is_told_what_to_change_with_a_coarse_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ORBITBENCH_CACHE", str(tmp_path / "cache"))

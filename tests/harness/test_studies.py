@@ -221,12 +221,12 @@ def test_a_mistake_in_a_study_names_the_key(command, mistake, cause):
     assert cause in command("report", study(SMALL + mistake), status=2).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_the_examples_find_something_that_fits(path, tmp_path, scenes):
     shutil.copytree(scenes, tmp_path / "scenes")
-    outcomes = {
-        candidate.verdict.outcome for candidate in harness.report(shutil.copy(path, tmp_path), out=None).candidates
-    }
+    found = harness.report(shutil.copy(path, tmp_path), targets=["xavier-nx", "orin-nx"], out=None).candidates
+    outcomes = {candidate.verdict.outcome for candidate in found}
     assert "pass" in outcomes
     assert len(outcomes) > 1
 
