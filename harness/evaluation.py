@@ -127,7 +127,7 @@ def evaluate(
     how = Scoring(settings or Settings(), arithmetic, protocol, rename, bands, backend, provider, small_px)
     if model is not None:
         return score_model(model, data, how, training_scenes(data, Path(calibration)) if calibration else None)
-    found, names = read_detections(Path(str(detections)), data, first_class, bool(rename))
+    found, names = read_detections(Path(str(detections)), data, first_class, rename or ())
     return _scored(data, *to_dataset_classes(found, names, data, str(detections), rename), how)
 
 
@@ -162,7 +162,8 @@ def score_model(
         notes += [*training.notes, f"Rounded as {arithmetic}. INT8 ranges come from images of {training.name}."]
     tiles = planned_tiles(loaded.card, [sample.size_wh for sample in data.samples], settings)
     loaded = thresholding_first(loaded, tiles)
-    rounding = arithmetic and Rounding(arithmetic, calibration_tiles(loaded.card, training, settings, how.bands))
+    ranges_from = calibration_tiles(loaded.card, training, settings, how.bands)  # read only if they are needed
+    rounding = Rounding(arithmetic, ranges_from) if arithmetic else None
     runner = open_runner(loaded, how.backend, None, tiles, how.provider, rounding=rounding, offers_bytes=True)
     detector = detector_for(loaded, runner)
     results = detect_all(detector, data, settings, how.bands, notes=notes)

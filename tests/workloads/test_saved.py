@@ -67,3 +67,13 @@ def test_images_of_one_name_are_told_apart_by_their_folders_or_refused(map50):
     assert map50(results(images=[Path("D:/old") / image for image in twins]), images=twins) == 1
     with pytest.raises(WorkloadError, match="matches 2 of the images"):
         map50(results("file_name", images=twins), images=twins)
+
+
+def test_classes_that_the_set_lacks_do_not_shift_the_others(map50):
+    rows = [row for row in records() if row["class"] == "plane"]
+    rows.append(rows[0] | {"class": "bus", "class_number": 5})
+    assert map50(rows, names=("0", "1")) == map50(rows) == 0.5
+
+
+def test_numbered_results_can_be_renamed_by_the_sets_names(map50):
+    assert map50(results("category_name"), rename={"plane": "ship"}) < 0.51

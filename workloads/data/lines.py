@@ -1,7 +1,9 @@
-"""Label files of one object a line."""
+"""What the readers of labels share: lines, fields and numbers."""
 
+import gc
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from workloads.errors import WorkloadError
@@ -31,3 +33,15 @@ def numbers(fields: Sequence[object], where: str) -> list[float]:
     if not all(map(math.isfinite, values)):
         raise WorkloadError(f"{where}: {values} holds a value that is not finite")
     return values
+
+
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """Millions of new rows would be searched for cycles again and again, which doubles the time of reading them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

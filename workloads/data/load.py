@@ -10,6 +10,7 @@ import numpy as np
 from workloads.data import coco, settings, spark, speed, voc
 from workloads.data.dataset import Dataset
 from workloads.data.folders import IMAGE_FOLDERS, Wanted, read_folders, read_pairs
+from workloads.data.lines import no_garbage_collection
 from workloads.data.listing import (
     SPLIT_WORD,
     Split,
@@ -30,6 +31,7 @@ from workloads.files import read_json
 from workloads.imagery.scene import IMAGE_SUFFIXES
 
 
+@no_garbage_collection()
 def load_dataset(path: Path, split: Split = "valid") -> Dataset:
     """Read a folder or label file. `split` matters only where the path holds several parts."""
     dataset = _without_repeats(_read(path, Wanted(split)))

@@ -1,9 +1,7 @@
 """Reading saved detections, and pairing them with a data set's images and classes by name wherever they give one."""
 
-import gc
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -14,11 +12,14 @@ from typing_extensions import NotRequired, TypedDict  # noqa: UP035 - pydantic n
 from workloads.boxes import Boxes
 from workloads.data.coco import Bbox, Catalogue, Id
 from workloads.data.dataset import Dataset, is_numbered, match_names
+from workloads.data.lines import no_garbage_collection
 from workloads.data.listing import some, split_of_folder
 from workloads.data.pairing import Index
 from workloads.errors import WorkloadError
 from workloads.files import read_json, validated
 
+Image = tuple[int | str | None, str | None]  # id and file name, as far as they are given
+Class = tuple[int | None, str | None]  # number and name
 _Ours = TypedDict(
     "_Ours",
     {
@@ -40,25 +41,14 @@ class _CocoResult(TypedDict):
     category_name: NotRequired[str]
 
 
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Millions of new rows would be searched for cycles again and again, which doubles the time of reading them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_no_garbage_collection()
+@no_garbage_collection()
 def read_detections(
-    path: Path, dataset: Dataset, first_class: int | None = None, is_renamed: bool = False
+    path: Path, dataset: Dataset, first_class: int | None = None, renamed: Iterable[str] = ()
 ) -> tuple[list[Boxes], tuple[str, ...]]:
     """Each of the data set's images' detections, and the class names that their numbers refer to.
 
     `first_class` is the number that the file gives to the data set's first class, where it has only numbers.
+    `renamed` are the classes that the user pairs by hand.
     """
     if not path.is_file():
         raise WorkloadError(f"{path}: no such detections file")
@@ -70,18 +60,17 @@ def read_detections(
     images, classes, boxes = _coco_columns(path, content, rows) if is_coco else _our_columns(path, rows)
     scene_of, by_own_ids = _scenes(set(images), dataset, path)
     used = sorted(set(classes), key=lambda pair: (pair[0] is None, pair[0] or 0, pair[1] or ""))
-    labels = _class_labels(used, dataset, path, 0 if first_class is None and not is_coco else first_class,
-                           by_own_ids, is_renamed)  # fmt: skip
-    names = dataset.class_names if set(labels) <= set(dataset.class_names) else tuple(dict.fromkeys(labels))
+    labels = [name or str(number) for number, name in used]
+    if (match_names(list(renamed), labels) < 0).all() and _needs_numbers(used, dataset):
+        is_ours = not is_coco or all(name == str(number) for number, name in used)
+        labels = _by_number(used, dataset, path, 0 if first_class is None and is_ours else first_class, by_own_ids)
+    known = dataset.class_names if set(labels) & set(dataset.class_names) or not labels else ()
+    names = tuple(dict.fromkeys([*known, *labels]))
     number_of = {pair: names.index(label) for pair, label in zip(used, labels, strict=True)}
     boxes = Boxes(boxes.xyxy, np.array([number_of[pair] for pair in classes], np.int64), boxes.scores)
     scenes = np.array([scene_of[image] for image in images], int)
     ends = np.bincount(scenes, minlength=len(dataset.samples)).cumsum()
     return [boxes[members] for members in np.split(np.argsort(scenes, kind="stable"), ends[:-1])], names
-
-
-Image = tuple[int | str | None, str | None]  # id and file name, as far as they are given
-Class = tuple[int | None, str | None]  # number and name
 
 
 def _coco_columns(path: Path, content: Any, rows: list[Any]) -> tuple[list[Image], list[Class], Boxes]:
@@ -137,41 +126,38 @@ def _part_of(image: str) -> str | None:
     return next(filter(None, map(split_of_folder, PureWindowsPath(image).parts[-2:-4:-1])), None)
 
 
-def _class_labels(
-    used: Sequence[Class], dataset: Dataset, path: Path, first: int | None, by_own_ids: bool, is_renamed: bool
-) -> list[str]:
-    """For each class of the file, its own name if that can be matched, and otherwise the set's for its number."""
-    own, names = dataset.class_names, [name or str(number) for number, name in used]
-    is_nameless = all(name.isdecimal() for name in names) and (
-        is_numbered(own) or all(name is None for _, name in used) or (match_names(names, own) < 0).all()
-    )
-    if is_renamed or not used or not (is_nameless or is_numbered(own)):
-        return names
-    if not is_nameless and len(used) == len(own) == 1:
-        return list(own)
-    if not is_nameless and any(number is None for number, _ in used):
+def _needs_numbers(used: Sequence[Class], dataset: Dataset) -> bool:
+    """Whether the file or the set has no names. Classes called `737` and `747` do have names."""
+    names = [name for _, name in used if name is not None]
+    are_numbers = all(map(str.isdecimal, names)) and (match_names(names, dataset.class_names) < 0).all()
+    return bool(used) and bool(are_numbers or is_numbered(dataset.class_names))
+
+
+def _by_number(used: Sequence[Class], dataset: Dataset, path: Path, first: int | None, by_own_ids: bool) -> list[str]:
+    """The set's name for each class of the file, if only one numbering fits."""
+    own = dataset.class_names
+    numbers = [int(name) if number is None and name and name.isdecimal() else number for number, name in used]
+    if None in numbers:
+        if len(used) == len(own) == 1:
+            return list(own)
         raise WorkloadError(
-            f"{path}: names its classes ({some(names)}), but {dataset.path} only numbers them; "
+            f"{path}: names its classes ({some(name for _, name in used)}), but {dataset.path} only numbers them; "
             "pair them with --rename CLASS=NUMBER"
         )
-    numbers = [int(name) if number is None else number for (number, _), name in zip(used, names, strict=True)]
-    if first is None and not is_nameless and dataset.category_ids is None and min(numbers) == 0:
-        first = 0
-    counted = {start: range(start, start + len(own)) for start in (0, 1)}
-    if first is not None:
-        fitting: list[Sequence[int]] = [range(first, first + len(own))]
-    else:
-        ids = [dataset.category_ids] if dataset.category_ids else []
-        options = ids if by_own_ids else [*ids, *counted.values()]
-        fitting = [option for option in options if set(numbers) <= set(option)]
+    ids: list[Sequence[object]] = [dataset.category_ids] if dataset.category_ids else []
+    counting: list[Sequence[object]] = [
+        range(start, start + len(own)) for start in ((0, 1) if first is None else (first,))
+    ]
+    options = counting if first is not None else ids if by_own_ids else [*ids, *counting]
+    # Only where the first number is known can a class outside the set be told from another numbering.
+    fits = all if first is None else any
     readings = {
         tuple(own[option.index(number)] if number in option else f"number {number}" for number in numbers)
-        for option in fitting
+        for option in options
+        if fits(number in option for number in numbers)
     }
     if len(readings) != 1:
-        cause = (
-            "could count from 0 or from 1" if readings else f"do not fit ({some(dataset.category_ids or counted[0])})"
-        )
+        cause = "could count from 0 or from 1" if readings else f"do not fit the classes ({some(options[0])})"
         raise WorkloadError(
             f"{path}: its class numbers ({some(numbers)}) {cause} in {dataset.path}; "
             f"say which number is {own[0]!r} with --first-class, or give each row a category_name"

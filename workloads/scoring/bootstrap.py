@@ -9,7 +9,7 @@ from workloads.boxes import Array, Boxes
 from workloads.data.dataset import Dataset
 from workloads.scoring.intervals import Estimate, is_clear, share
 from workloads.scoring.matching import Matching
-from workloads.scoring.precision import average_precisions
+from workloads.scoring.precision import THRESHOLDS, average_precisions
 from workloads.scoring.scores import Protocol, Scores
 
 RESAMPLES = 1000
@@ -30,15 +30,14 @@ def spread_of(matching: Matching, scores: Scores) -> Spread:
     by_scene = np.bincount(matching.true_scene[counted], minlength=len(matching.dataset.samples))
     by_class = np.unique(matching.truth.classes[counted], return_counts=True)[1]
     objects = len(by_class) ** 2 / (1 / by_class).sum()  # a mean over classes is as unsure as its rare ones make it
-    # 200 draws give a standard error to within 5%. A very large set, whose error is tiny, takes 40, for 11%.
-    resamples = int(np.clip(3e6 / counted.sum(), 40, 200))
-    draws = weighted_scores(matching, _draws(len(by_scene), resamples, 0))
-    draws = draws[~np.isnan(draws[:, 0])]
-    at50, over_all = (
-        share(value, float(column.var()), by_scene, objects)
-        for value, column in zip((scores.map50, scores.map50_95), draws.T, strict=True)
-    )
-    return Spread(at50, over_all, int((by_scene > 0).sum()), tuple(draws[:, 0].round(5).tolist()))
+    # 200 draws give a standard error to within 5%, and 40 to within 11%. The fewer serve for mAP50-95, which costs
+    # ten times as much, and for a very large set, whose error is tiny.
+    weights = _draws(len(by_scene), int(np.clip(3e6 / counted.sum(), 40, 200)), 0)
+    weights = weights[weights @ by_scene > 0]
+    draws = weighted_scores(matching, weights, THRESHOLDS[:1])[:, 0]
+    at50 = share(scores.map50, float(draws.var()), by_scene, objects)
+    over_all = share(scores.map50_95, float(weighted_scores(matching, weights[:40])[:, 1].var()), by_scene, objects)
+    return Spread(at50, over_all, int((by_scene > 0).sum()), tuple(draws.round(5).tolist()))
 
 
 def tied(first: Spread, second: Spread) -> bool:
@@ -62,10 +61,10 @@ def resampled_scores(
     return weighted_scores(Matching(dataset, detections, protocol), _draws(len(dataset.samples), resamples, seed))
 
 
-def weighted_scores(matching: Matching, weights: Array) -> Array:
+def weighted_scores(matching: Matching, weights: Array, thresholds: Array = THRESHOLDS) -> Array:
     """mAP50 and mAP50-95 with each scene counted as often as a row of `weights` says."""
     distinct, row = np.unique(weights, axis=0, return_inverse=True) if weights.shape[1] < 8 else (weights, slice(None))
-    mean = np.ma.masked_invalid(average_precisions(matching, distinct)).mean(1).filled(np.nan)
+    mean = np.ma.masked_invalid(average_precisions(matching, distinct, thresholds=thresholds)).mean(1).filled(np.nan)
     scores: Array = np.column_stack([mean[:, 0], mean.mean(1)])[row]
     return scores.reshape(-1, 2)
 

@@ -40,14 +40,16 @@ def scores_of(matching: Matching, small_px: float = 32) -> Scores:
     )
 
 
-def average_precisions(matching: Matching, weights: Array, areas_px: tuple[float, float] = (0, np.inf)) -> Array:
+def average_precisions(
+    matching: Matching, weights: Array, areas_px: tuple[float, float] = (0, np.inf), thresholds: Array = THRESHOLDS
+) -> Array:
     """Rows of `weights` × classes × IoU thresholds; NaN without objects. A row says how often each scene counts."""
     (low, high), found_area = areas_px, area(matching.found.xyxy)
     ignored = matching.ignored | (matching.true_area < low) | (matching.true_area > high)
-    table = np.full((len(weights), len(matching.dataset.class_names), len(THRESHOLDS)), np.nan)
+    table = np.full((len(weights), len(matching.dataset.class_names), len(thresholds)), np.nan)
     if ignored.all():
         return table
-    hit, false = np.array([matching.outcomes(threshold, ignored) for threshold in THRESHOLDS]).swapaxes(0, 1)
+    hit, false = np.array([matching.outcomes(threshold, ignored) for threshold in thresholds]).swapaxes(0, 1)
     false &= (found_area >= low) & (found_area <= high)
     recalls = _COCO_RECALLS if matching.protocol == "coco" else _DOTA_RECALLS
     for index in np.unique(matching.truth.classes[~ignored]):
