@@ -1,19 +1,14 @@
 """`detect` against SAHI, with the same weights and tile size."""
 
-import time
 from functools import partial
-
-import numpy as np
+from pathlib import Path
 
 import harness
-from harness.execution import open_runner
-from harness.loading import model_of
+from targets.chips.host import cpu_name
 from tests.benchmarks.clock import interleaved, orbitbench, python, row
 from workloads.boxes import Boxes
 from workloads.data.load import load_dataset
-from workloads.detection.pipeline import Detector
-from workloads.imagery.scene import open_scene, read_rgb, write_rgb
-from workloads.scoring.coco import score_coco
+from workloads.scoring.precision import score
 
 SAHI = """
 import sys
@@ -46,83 +41,58 @@ def sahi(weights, **options):
     return detect
 
 
-def outside_share(model, images):
-    """On one lane, so that nothing hides behind another tile's network."""
-    runner, inside = open_runner(model, "onnxruntime", 1), []
+def files_of(weights, folder):
+    """The checkpoint as ultralytics reads it, and as ONNX."""
+    import torch
 
-    def timed(batch):
-        began = time.perf_counter()
-        outputs = runner.run(batch)
-        inside.append(time.perf_counter() - began)
-        return outputs
+    from workloads.networks.checkpoint import exported, load_checkpoint
 
-    began = time.perf_counter()
-    for image in images:
-        with open_scene(image) as scene:
-            Detector(model.card, timed).detect(scene, harness.Settings())
-    return 1 - sum(inside) / (time.perf_counter() - began)
+    checkpoint, pt, onnx = load_checkpoint(weights), folder / "m.pt", folder / "m.onnx"
+    checkpoint.network.names = dict(enumerate(checkpoint.card.class_names))
+    torch.save({"model": checkpoint.network, "train_args": {"imgsz": 640, "task": "detect"}}, pt)
+    onnx.write_bytes(exported(weights))
+    return pt, onnx
 
 
 def run(options):
     if not options.data or not options.weights:
         print("Skipped: needs --data and --weights, and SAHI installed.")
         return
-    import torch
-
-    from workloads.networks.checkpoint import export_checkpoint, load_checkpoint
-
-    checkpoint, pt, onnx = load_checkpoint(options.weights), options.folder / "m.pt", options.folder / "m.onnx"
-    checkpoint.network.names = dict(enumerate(checkpoint.card.class_names))
-    torch.save({"model": checkpoint.network, "train_args": {"imgsz": 640, "task": "detect"}}, pt)
-    export_checkpoint(options.weights, onnx)
-    data = load_dataset(options.data)
-    scenes, mosaics = (
-        [sample.image for sample in data.samples[:4]],
-        [options.folder / f"mosaic{n}.jpg" for n in range(2)],
-    )
-    for turn, path in enumerate(mosaics):
-        a, b, c, d = (read_rgb(data.samples[(4 * turn + k) % len(data.samples)].image) for k in range(4))
-        write_rgb(path, np.vstack([np.hstack([a, b]), np.hstack([c, d])])[:2912, :4960])
-    row(
-        "Seconds a scene",
-        "`auto`",
-        "ONNX Runtime",
-        "SAHI",
-        "SAHI on ONNX Runtime",
-        "Ratio",
-        "Both on ONNX Runtime",
-        "Outside the network",
-        header=True,
-    )
-    peers = sahi(pt), sahi(onnx)
-    harness.detect(onnx, mosaics[0], backend="tvm"), harness.detect(onnx, scenes[0], backend="tvm")
-    for title, images in (("API, real scenes", scenes), ("API, 4960×2912 mosaics", mosaics)):
-        calls = [partial(harness.detect, onnx, images, backend=backend) for backend in ("auto", "onnxruntime")] + [
-            partial(peer, images) for peer in peers
-        ]
-        for peer in peers:
-            peer(scenes[:1])
-        auto, ort, theirs, theirs_ort = (taken / len(images) for taken in interleaved(calls, 2))
-        row(
-            title,
-            auto,
-            ort,
-            theirs,
-            theirs_ort,
-            theirs / auto,
-            theirs_ort / ort,
-            f"{outside_share(model_of(onnx), images[:2]):.1%}",
-        )
-    for title, images in (("Command, one scene", scenes[:1]), ("Command, two mosaics", mosaics)):
-        auto, theirs = (
-            taken / len(images)
-            for taken in interleaved(
-                [partial(orbitbench, "detect", onnx, *images), partial(python, "-c", SAHI, pt, *images)], 1
-            )
-        )
-        row(title, auto, "", theirs, "", theirs / auto, "", "")
-    print()
+    (pt, onnx), data = files_of(options.weights, options.folder), load_dataset(options.data)
+    speeds(pt, onnx, [sample.image for sample in data.samples[:4]])
+    precisions(onnx, options.data)
     scores(onnx, data)
+
+
+def speeds(pt, onnx, scenes):
+    """All in FP32 but for the last column. SAHI's model is loaded before it is timed, and ours is not."""
+    settings, peers = harness.Settings((640, 640), fit="tile"), (sahi(pt), sahi(onnx))
+    ours = [partial(harness.detect, onnx, scenes, settings, backend=backend) for backend in ("auto", "onnxruntime")]
+    ours.append(partial(harness.detect, onnx, scenes, settings, backend="tvm", precision="int8"))
+    harness.detect(onnx, scenes, settings, backend="tvm"), ours[0](), ours[2]()  # compiles, and lets `auto` choose
+    for peer in peers:
+        peer(scenes[:1])
+    print(f"{cpu_name()}\n")
+    titles = ("`auto`", "ONNX Runtime", "SAHI", "SAHI on ONNX Runtime", "Ratio", "Both on ONNX Runtime", "INT8")
+    row("Seconds a scene", *titles, header=True)
+    calls = [*ours, *(partial(peer, scenes) for peer in peers)]
+    auto, ort, int8, theirs, theirs_ort = (taken / len(scenes) for taken in interleaved(calls, 2))
+    row("API", auto, ort, theirs, theirs_ort, theirs / auto, theirs_ort / ort, int8)
+    command = partial(orbitbench, "detect", onnx, *scenes, "--tile", 640, "--fit", "tile")
+    auto, theirs = (
+        taken / len(scenes) for taken in interleaved([command, partial(python, "-c", SAHI, pt, *scenes)], 1)
+    )
+    row("Command", auto, "", theirs, "", theirs / auto, "", "")
+    print()
+
+
+def precisions(model, data):
+    row("mAP50", "FP32", "INT8 through TVM", "INT8 emulated", header=True)
+    ways = (("fp32", "onnxruntime"), ("int8", "tvm"), ("int8", "onnxruntime"))
+    found = [harness.evaluate(data, model, precision=precision, backend=backend) for precision, backend in ways]
+    assert not any("not TVM" in note for note in found[1].notes)
+    row(Path(model).stem, *(f"{result.map50:.4f}" for result in found))
+    print()
 
 
 def scores(onnx, data):
@@ -134,5 +104,5 @@ def scores(onnx, data):
             settings = harness.Settings(overlap_px=overlap, confidence=confidence, merge=merge)
             found[merge, overlap] = [result.boxes for result in harness.detect(onnx, images, settings).found]
         for (title, overlap), boxes in found.items():
-            scored = score_coco(data, boxes)
+            scored = score(data, boxes)
             row(title, overlap, confidence, scored.map50, scored.map50_95)
