@@ -1,5 +1,6 @@
 """A model made ready to run on this machine: its precision, its back end, and its share of the cores."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -77,7 +78,8 @@ def open_runner(
         return onnx_runtime.open_runner(model.card.name, proto, threads, lanes, provider)
 
     chosen = rounding and scaled(rounding)
-    if backend == "onnxruntime" or provider or (backend == "auto" and not chosen and model.precision != "fp32"):
+    may_compile = sys.platform == "linux" and (chosen or model.precision == "fp32")
+    if backend == "onnxruntime" or provider or (backend == "auto" and not may_compile):
         return on_onnx_runtime()
     try:
         work = (model.digest, chosen and chosen.arithmetic.key, sorted({*tiles}), threads, lanes, levels)

@@ -54,10 +54,10 @@ def assert_agree(chosen, ours, theirs):
 def integer_network():
     """Shallow branches, so that a wrong kernel cannot hide among the roundings of the others."""
     g = Graph()
-    stem = g.silu(g.conv("image", 3, 32, strides=[2, 2]))
+    stem = g("HardSwish", g.conv("image", 3, 32, strides=[2, 2]))
     residual = g("Add", stem, g("Relu", g.conv(stem, 32, 32)))
     pooled = g("MaxPool", g.conv(stem, 32, 32, group=32), kernel_shape=[3, 3], pads=[1] * 4)
-    joined = g.conv(g("Concat", pooled, residual, axis=1), 64, 21, (1, 1))
+    joined = g.silu(g.conv(g("Concat", pooled, residual, axis=1), 64, 21, (1, 1)))
     low = g("LeakyRelu", g.conv(stem, 32, 67, strides=[2, 2]), alpha=0.1)
     up = g("Resize", low, "", [1.0, 1.0, 2.0, 2.0], mode="linear")
     mean = g("AveragePool", low, kernel_shape=[3, 3], pads=[1] * 4)
