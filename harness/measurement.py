@@ -143,11 +143,26 @@ def measure(
     notes += ["The scene is a frame of noise in memory, so no file is read and few boxes are merged."] * bool(scene_wh)
     median_ms, p90_ms, p99_ms, min_ms = map(timed.percentile_ms, (50, 90, 99, 0))
     found = Measurement(
-        *(card.name, size_wh, batch, wanted),
-        *(median_ms, p90_ms, p99_ms, min_ms, network.percentile_ms(50), scene_wh, tiles),
-        *(load_ms, timed.first_call_ms, timed.warm_up_runs),
-        *(ready.backend, ready.threads, ready.environment),
-        *(notes, ready.kernel_times() if kernels else [], timed.samples_ms),
+        card.name,
+        size_wh,
+        batch,
+        wanted,
+        median_ms,
+        p90_ms,
+        p99_ms,
+        min_ms,
+        network.percentile_ms(50),
+        scene_wh,
+        tiles,
+        load_ms,
+        timed.first_call_ms,
+        timed.warm_up_runs,
+        ready.backend,
+        ready.threads,
+        ready.environment,
+        notes,
+        ready.kernel_times() if kernels else [],
+        timed.samples_ms,
     )
     if out:
         write_file(Path(out), with_row(Path(out), _row(found, model, classes)))

@@ -65,7 +65,8 @@ def _expand(tensors: Tensors, node: Node) -> None:
 def _slice(tensors: Tensors, node: Node) -> None:
     view = tensors.view(node.inputs[0])
     given = (tensors.argument(node, *place) for place in enumerate(("starts", "ends", "axes", "steps"), 1))
-    starts, stops, axes, steps = ([] if values is None else values.tolist() for values in given)
+    lists: list[list[int]] = [[] if values is None else values.tolist() for values in given]
+    starts, stops, axes, steps = lists
     if min(steps or [1]) < 1:
         raise tensors.unsupported(node, "forwards")
     for axis, start, stop, step in zip(

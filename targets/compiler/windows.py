@@ -73,7 +73,7 @@ def _counts(node: Node, sliding: Sliding, out_hw: Sequence[int]) -> Array:
         counts.append(
             (starts + sliding.taps[axis]).clip(max=size + after * padded) - starts.clip(-sliding.pad[axis] * padded)
         )
-    return np.outer(*counts)
+    return np.asarray(np.outer(*counts))
 
 
 def resize(tensors: Tensors, nodes: Sequence[Node]) -> None:
