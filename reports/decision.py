@@ -42,11 +42,14 @@ def distance(candidate: Candidate) -> float:
 
 
 def _distance(check: Check) -> float:
-    """As a ratio's logarithm, so that half the recall and twice the power are equally far."""
+    """As a ratio's logarithm, so that half the recall and twice the power are equally far.
+
+    Scores under a tenth of the limit are all equally useless.
+    """
     if check.figure is None:
         return 1.0
     low, high = check.figure.span
-    ratio = check.allowed / max(low, 1e-3) if check.requirement.at_least else high / check.allowed
+    ratio = check.allowed / max(low, check.allowed / 10, 1e-9) if check.requirement.at_least else high / check.allowed
     return math.log(max(ratio, 1))
 
 

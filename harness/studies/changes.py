@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from harness.jobs import Runner
 from harness.studies.details import resolutions
@@ -20,7 +20,7 @@ _NARROWEST_PX = 128
 
 
 class Change(NamedTuple):
-    table: str
+    table: Literal["", "mission", "budget"]
     key: str
     value: Value
 
@@ -48,6 +48,10 @@ def ladders(trial: Trial, runner: Runner, first: bool) -> Iterator[Ladder]:
         yield [Change("", "scales", [_rounded(max(scale * share, 0.01), math.floor)]) for share in (0.75, 0.5, 0.35)]
     if scored and missed & _SCORES and spec.scales:
         yield [Change("", "scales", [scale]) for scale in (1.0, 2.0, 4.0) if scale not in spec.scales]
+    if missed & {"memory_mb", CAPACITY}:
+        width, height = trial.scene.size_wh
+        cuts = (cut for cut in (2, 4, 8, 16, 32) if min(width, height) >= cut * 640)
+        yield [Change("", "scene", f"{width // cut}x{height // cut}") for cut in cuts]
     if spec.targets and first:  # the dearest to try, so other changes build on it and not the reverse
         yield [Change("", "targets", [*spec.targets, "all"])]
     if spec.mission:

@@ -24,6 +24,7 @@ _PHRASES = {
     "targets": "use {0.target}",
     "models": "train the lighter {0.model}",
     "tiles": "use tiles of {1}",
+    "scene": "work on scenes of {1}",
     "scales": "resize each scene by {1}",
     "between_passes": "switch off between passes",
     "cutout_px": "send cut-outs of {1} px",
@@ -84,12 +85,10 @@ class _Search:
         if not (trial and trial.passes):
             return None
         candidate, stated = trial.order[0].candidate, spec.model_dump(mode="json")
+        stated |= {"tiles": _texts(spec.tiles), "scene": spec.scene and _texts([spec.scene])[0]}
         edits = [
-            Edit.model_validate(
-                {"table": table, "key": key, "new": value, "line": f"{key} = {_as_toml(value)}"}
-                | {"old": _texts(spec.tiles) if key == "tiles" else (stated[table] if table else stated)[key] or None}
-            )
-            for table, key, value in needed
+            Edit(table=table, key=key, old=stated.get(table, stated)[key] or None, new=new, line=_line(key, new))
+            for table, key, new in needed
         ]
         phrases = [
             f"set the limit on {REQUIREMENTS[key].label} to {value:g} {REQUIREMENTS[key].unit}".strip()
@@ -123,8 +122,8 @@ def remedies_for(first: Trial, runner: Runner) -> list[Remedy]:
 
 
 def _opens_a_way(changes: tuple[Change, ...]) -> bool:
-    """Switching off saves nothing at full duty, and a lower duty little while left on; together they may pass."""
-    return changes[-1].key == "between_passes"
+    """Some changes help only with another: switching off needs a lower duty, and a finer camera a narrower swath."""
+    return changes[-1].key in ("between_passes", "gsd_m")
 
 
 def _gap(trial: Trial) -> float:
@@ -150,5 +149,7 @@ def _texts(sizes: list[tuple[int, int]]) -> list[str]:
     return [f"{width}x{height}" for width, height in sizes]
 
 
-def _as_toml(value: Value) -> str:
-    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, ensure_ascii=False)
+def _line(key: str, value: Value) -> str:
+    """JSON writes text, numbers and their lists as TOML does."""
+    whole = isinstance(value, float) and value.is_integer() and value < 1e15
+    return f"{key} = {json.dumps(value, ensure_ascii=False).removesuffix('.0' * whole)}"

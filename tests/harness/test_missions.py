@@ -149,6 +149,7 @@ def test_a_score_at_another_resolution_passes_nothing(keys, cause, scenes):
         ({"mission": MISSION | {"duty": 1}, "budget": {"average_power_w": 3}}, {"between_passes", "duty"}),
         ({"mission": MISSION | {"gsd_m": 0.2}, "budget": {"power_w": 40}}, {"line_pixels"}),
         ({"models": "yolo11x", "scene": 1200, "budget": {"latency_ms": 60}}, {"models"}),
+        ({"scene": 100_000, "power_modes": "15W", "budget": {"power_w": 40}}, {"scene"}),
         ({"budget": {"power_w": 0.5}}, {"power_w"}),
     ],
 )
