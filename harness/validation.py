@@ -1,6 +1,7 @@
 """`validate`: each chip's error on timings that were left out of its fit."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from harness.chips import chip_of
@@ -10,6 +11,7 @@ from harness.timings import read_timings, resolver
 from targets.backends.runner import usable_cores
 from targets.calibration import resources
 from targets.calibration import validate as checking
+from targets.calibration.group import Group
 from targets.calibration.rebuild import rebuild
 from targets.calibration.shipped import RATIOS, groups, observed, published
 from targets.calibration.steps import StepCheck, check_steps, trials
@@ -26,25 +28,28 @@ def validate(targets: Sequence[Source] = (), timings: Source | None = None) -> l
         if len(targets) != 1:
             raise InputError("a table of timings needs one target, the chip that they are of")
         chip = unfitted_host(usable_cores()) if targets[0] == HOST else chip_of(targets[0])
-        return checking.validate(chip, read_timings(Path(timings)), resolver(Path(timings).parent), pooled_errors())
-    rows = [timing.chip for timing in published()]
-    known = list(dict.fromkeys(rows))
+        return checking.validate(chip, read_timings(timings), resolver(), pooled_errors())
+    known = list(dict.fromkeys(timing.chip for timing in published()))
     names = list(dict.fromkeys(str(target).lower() for target in targets)) or known
     if unknown := [name for name in names if name not in (*known, HOST)]:
         raise InputError(f"{unknown[0]}: has no published timings, so give a table; these have: {', '.join(known)}")
-    results = [validate_host()] if HOST in names else []
-    with progress("Validating", sum(name in names for name in rows)) as bar:
-        for group in groups(resolver(), names):
-            found = [each for each in checking.validations(group, pooled_errors()) if each.chip in names]
-            bar.advance(sum(len(each.rows) for each in found))
-            results += found
-    return sorted(results, key=lambda each: names.index(each.chip))
+    results, fitted = [validate_host()] if HOST in names else [], _groups(frozenset(names))
+    with progress("Validating", len(fitted), quiet=not fitted) as bar:
+        for group in fitted:
+            results += [found for found in checking.validations(group, pooled_errors()) if found.chip in names]
+            bar.advance()
+    return sorted(results, key=lambda found: names.index(found.chip))
 
 
 def validate_steps() -> list[StepCheck]:
     """The error of a step to another clock, precision, batch or chip, on the published timings."""
-    resolve = resolver()
-    return check_steps(list(trials(list(groups(resolve)), observed(published(RATIOS), resolve))), pooled_errors())
+    fitted = _groups(frozenset(timing.chip for timing in published()))
+    return check_steps(list(trials(fitted, observed(published(RATIOS), resolver()))), pooled_errors())
+
+
+@lru_cache(maxsize=1)
+def _groups(chips: frozenset[str]) -> list[Group]:
+    return list(groups(resolver(), chips))
 
 
 def refit_built_in_chips() -> list[Path]:

@@ -9,12 +9,14 @@ from harness.loading import model_of
 from harness.prediction import Request, SceneSpec, predict
 from harness.studies.subjects import measured
 from reports.record import AblationSheet, Claim, Figure, Finding, Gain, HeldOutError, VariantScore
+from reports.record.chips import ResourceError
 from reports.wording import size
 from targets.chips.engine import Engine
 from targets.chips.spec import Chip, FitSummary
 from targets.chips.store import VALIDATION_PATH, shipped
 from targets.cost.evidence import pooled_errors
 from targets.cost.gain import gain
+from targets.cost.ranges import common
 from workloads.detection.plan import Settings
 from workloads.papers import published
 from workloads.papers.ablation import Ablation
@@ -109,6 +111,10 @@ def held_out_errors(validations: Iterable[dict[str, Any]]) -> list[HeldOutError]
             )
         )
     return errors
+
+
+def resource_errors() -> list[ResourceError]:
+    return [ResourceError(**{key: found[key] for key in ResourceError.model_fields}) for found in common().errors]
 
 
 def shipped_errors(chips: Sequence[Chip]) -> list[HeldOutError]:

@@ -27,6 +27,7 @@ class ChipSheet(Record):
     layers: list[Layer]
     timeline: list[tuple[str, int, float, float]]  # stage, instance, start and end in milliseconds
     sources: dict[str, str]
+    radiation: str = ""
 
 
 class Gain(Record):
@@ -65,3 +66,14 @@ class HeldOutError(Record):
     inside_interval: int | None = None
     points_ms: Sequence[tuple[float, float | None]] = ()  # measured, and predicted with that model left out
     note: str = ""  # for a chip that no published timing checks
+
+
+class ResourceError(Record):
+    """The held-out error of power, memory or the CPU's stages, over all chips."""
+
+    label: str
+    left_out: str
+    rows: int
+    error: float | None
+    baseline_error: float | None
+    inside_interval: float | None

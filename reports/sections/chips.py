@@ -27,6 +27,8 @@ def chip_sheets(chips: Chips) -> Iterator[Block]:
 def _sheet(sheet: ChipSheet, chips: Chips) -> Iterator[Block]:
     example, colour = sheet.example, chips.colour(sheet.name)
     yield Text(sheet.heritage, tag="published") if sheet.heritage else Text("No use in space is recorded.")
+    if sheet.radiation:
+        yield Text(f"Radiation: {sheet.radiation}", tag="published")
     spent: Counter[str] = Counter()
     for layer in sheet.layers:
         spent[_BOUNDS[layer.bound]] += layer.ms  # type: ignore[assignment]

@@ -18,16 +18,16 @@ from targets.calibration.observations import Observation
 from targets.chips.rules import Precision
 from targets.chips.spec import Possibility
 from targets.cost.inference import price, work_of
-from targets.cost.parameters import PRECISION_FACTORS, priors_of
-from targets.cost.terms import Part, Term, busy_ms, terms_of
+from targets.cost.parameters import PRECISION_FACTORS, priors_of, tariff_for
+from targets.cost.terms import OF_KERNELS, Term, busy_ms, terms_of
 from targets.graph.nodes import Array
 
 # Standard deviations, as natural logarithms.
 _EACH, _TOGETHER, _FIXED_TOGETHER, _PRECISION, _EXTRA, _SOURCE = 0.7, 1.0, 0.7, 0.25, 1.0, 0.15
 _LIKE = 0.3
 _FIRST_NOISE = 0.08
-_SHARED_MISS = 1.0  # the variance of a miss that all of one model's timings share, over that of each one's own
-_OF_KERNELS = get_args(Part)[:3]
+
+_SHARED_MISS = 0.5  # the variance of a miss that all of one model's timings share, over that of each one's own
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Problem:
         given = priors_of(engine) | dict.fromkeys(PRECISION_FACTORS, 1.0) | start.parameters
         self._start = given | {t.name: given[t.like] for t in terms_of(engine.unit.kind) if t.like} | start.parameters
         listed = [term for term in terms_of(engine.unit.kind) if term.part != "room"]
-        self._terms = sorted(listed, key=lambda term: term.part not in _OF_KERNELS)
+        self._terms = sorted(listed, key=lambda term: term.part not in OF_KERNELS)
         self._measured_ms = np.array([found.timing.latency_ms for found in observations])
         kernels, whole, self._unfitted_ms = zip(*(self._amounts(found, start) for found in observations), strict=True)
         counts = [each.shape[1] for each in kernels]
@@ -58,7 +58,10 @@ class Problem:
         self._products = np.flatnonzero([term.is_product for term in self._terms])
         self._precisions = np.equal.outer([found.engine.precision for found in observations], get_args(Precision))
         self._kernel_precision = np.repeat(self._precisions.argmax(1), counts)
-        self._extras = np.array([found.extras_ms for found in observations])
+        extras, families = np.array([found.extras_ms for found in observations]), [o.family for o in observations]
+        # Each family is exported with its own NMS, so each adds to the common cost of launching it.
+        by_family = extras[:, :1] * np.equal.outer(families, sorted(set(families))) / 2
+        self._extras = np.hstack([extras, by_family[:, by_family.any(0)]])
         sources = [found.timing.source for found in observations]
         self._sources = np.equal.outer(sources, sorted(set(sources))).astype(float)
         models = [f"{found.twin} {found.timing.source}" for found in observations]
@@ -104,7 +107,7 @@ class Problem:
 
     def _amounts(self, found: Observation, start: Possibility) -> tuple[Array, list[float], float]:
         """At the starting values: each kernel's terms, the whole inference's, and the decoding that no term scales."""
-        work, away_ms = work_of(found.plan, found.engine, [start])
+        work, away_ms = work_of(found.plan, found.engine, tariff_for(found.engine, [start]))
         if work.unit.kind == "dataflow":
             split = price(found.plan, found.engine, [start]).work.split if found.split is None else found.split
             work = replace(work, split=split)
@@ -114,7 +117,7 @@ class Problem:
         kernels, whole = [], []
         for term in self._terms:
             ms = term.formula(work) * self._start[term.name] ** term.power * shares.get(term.part, held)
-            if term.part in _OF_KERNELS:
+            if term.part in OF_KERNELS:
                 own = self._start[f"{found.engine.precision}_efficiency"] if term.is_product else 1
                 kernels.append(np.append(ms / own, 0))  # so that a plan with no kernel on the unit still has a column
             else:

@@ -13,7 +13,7 @@ from targets.calibration.fit import Problem, significant
 from targets.calibration.observations import Observation
 from targets.chips.spec import Possibility
 from targets.cost.inference import SPLIT_BLUR, price, work_of
-from targets.cost.parameters import possibilities_of, unfitted_possibilities
+from targets.cost.parameters import possibilities_of, tariff_for, unfitted_possibilities
 from targets.cost.terms import terms_of
 from targets.graph.nodes import Array
 
@@ -118,7 +118,7 @@ class Group:
         """By each term, at its starting value."""
         start, kind = self.starts[0], self.observations[0].engine.unit.kind
         terms = [term for term in terms_of(kind) if term.part == "room"]
-        works = [work_of(found.plan, found.engine, [start])[0] for found in self.observations] if terms else []
+        works = [work_of(o.plan, o.engine, tariff_for(o.engine, [start]))[0] for o in self.observations if terms]
         return {t.name: np.array([t.formula(work) for work in works]) * start.parameters[t.name] for t in terms}
 
     def _room(self, used: Array) -> dict[str, float]:

@@ -17,6 +17,7 @@ from targets.cost.evidence import Pooled, Step, family_of, stepped, steps_from
 from targets.cost.inference import price
 from targets.graph.nodes import Array
 
+_LEAST_ROWS = 5  # to fit to
 _SETTINGS: dict[Step, Callable[[Observation], object]] = {
     "clock": lambda found: found.engine.rates,
     "precision": lambda found: found.engine.precision,
@@ -61,13 +62,13 @@ def trials(groups: Sequence[Group], ratios: Sequence[Observation]) -> Iterator[T
         for step in ("clock", "precision", "batch"):
             values = [_SETTINGS[step](found) for found in (*rows, *more)]
             usual = max(values, key=values[: len(rows)].count)
-            if len(set(values)) > 1:
+            if len(set(values)) > 1 and values.count(usual) >= _LEAST_ROWS:
                 yield _trial(step, group, np.array([value == usual for value in values[: len(rows)]]), more)
         if theirs := by_chip.get((rows[0].engine.chip.based_on, *key[1:])):
             both, is_theirs = Group([*theirs, *rows], from_priors=True), np.arange(len(theirs + rows)) < len(theirs)
-            if len(theirs) > 9:
+            if len(theirs) >= _LEAST_ROWS:
                 yield _trial("sibling", both, is_theirs, ())
-            if len(rows) > 9:
+            if len(rows) >= _LEAST_ROWS:
                 yield _trial("sibling", both, ~is_theirs, ())
 
 
@@ -105,7 +106,8 @@ def check_steps(found: Sequence[Trial], pooled: Pooled) -> list[StepCheck]:
     checks = []
     for family, widths in pooled.steps.items():
         for step, width in widths.items():
-            own = [trial for trial in found if (family_of(trial.engine), trial.step) == (family, step)]
+            if not (own := [trial for trial in found if (family_of(trial.engine), trial.step) == (family, step)]):
+                continue
             predicted_ms, measured_ms, inside = np.hstack([_outcomes(trial, pooled) for trial in own])
             pairs = sum(len([*ratio_misses(trial)]) for trial in own)
             errors = (mean_error(predicted_ms, measured_ms), float(inside.mean()) if len(inside) else None)

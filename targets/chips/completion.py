@@ -61,7 +61,7 @@ def from_format_1(tables: Tables) -> Tables:
     return tables | {"format": 2}
 
 
-def with_sibling(own: Tables, sibling: Chip) -> Tables:
+def with_sibling(own: Tables, sibling: Chip, host_memory_gb: float | None) -> Tables:
     """The sibling's values wherever the file gives none. Its fits come too, marked as another chip's."""
     base = {key: value for key, value in tables_of(sibling).items() if key not in _NOT_INHERITED}
     for name, unit in base["units"].items():
@@ -83,7 +83,9 @@ def with_sibling(own: Tables, sibling: Chip) -> Tables:
             for name in modes
         }
     if own.get("host", sibling.host) != sibling.host:
-        base = without_host(base, sibling.cpu)
+        base = _without_host(base, sibling.cpu)
+        if sibling.memory_gb == host_memory_gb:
+            base.pop("memory_gb", None)
     whole = merged(base, own)
     clocked = {name for mode in _table(whole, "power_modes").values() for name in _table(mode, "clock_mhz")}
     if isinstance(whole["units"], dict):
@@ -108,7 +110,7 @@ def with_host(own: Tables, host: Chip) -> Tables:
     return whole
 
 
-def without_host(tables: Tables, cpu: str) -> Tables:
+def _without_host(tables: Tables, cpu: str) -> Tables:
     modes = {
         name: {key: value for key, value in mode.items() if key != "dram_gb_per_s"}
         | {"clock_mhz": {unit: mhz for unit, mhz in mode["clock_mhz"].items() if unit != cpu}}

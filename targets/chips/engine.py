@@ -1,6 +1,7 @@
 """One unit of a chip in one setting: everything that pricing a kernel needs."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 from targets.chips.spec import BYTES, Chip, Precision, Runtime, Unit, choose
@@ -91,5 +92,10 @@ class Engine:
 
     def on(self, unit: str) -> "Engine":
         """Another unit in floating point, in the same power mode: boxes and scores share no integer scale."""
-        floats = [precision for precision in self.chip.units[unit].macs_per_cycle if precision != "int8"]
-        return Engine.of(self.chip, unit, next(iter(floats), None), self.power_mode)
+        return _in_floats(self.chip, unit, self.power_mode)
+
+
+@lru_cache(maxsize=1024)
+def _in_floats(chip: Chip, unit: str, power_mode: str) -> Engine:
+    floats = [precision for precision in chip.units[unit].macs_per_cycle if precision != "int8"]
+    return Engine.of(chip, unit, next(iter(floats), None), power_mode)

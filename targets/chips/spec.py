@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag, model_validator
@@ -140,6 +141,9 @@ class Chip(Table):
                 raise ValueError(f"power_modes.{name}.clock_mhz: needs a clock for {missing.pop()!r}")
         return self
 
+    def __hash__(self) -> int:
+        return id(self)  # so that caches can be keyed by a chip; a copy only misses them
+
     @property
     def memory_mb(self) -> float:
         return (self.memory_gb or ASSUMED_MEMORY_GB) * 1e3
@@ -163,6 +167,7 @@ def choose(options: Mapping[T, object], asked: str | None, what: str, owner: str
     raise TargetError(f"{owner} has no {what} {asked!r}; it has {', '.join(map(str, options))}")
 
 
+@lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     """Without case, spaces or punctuation, except a decimal mark: `2.5W` is not `25W`."""
     return "".join(re.findall(r"[^\W_]|(?<=\d)[.,](?=\d)", name.casefold())).replace(",", ".")

@@ -99,8 +99,10 @@ def _completed(tables: Tables, path: Path, depth: int, fitted: Tables | None = N
     if tables.get("format", 1) == 1:
         tables = from_format_1(tables)
     try:
-        if sibling := tables.get("based_on"):
-            tables = with_sibling(tables, _named(str(sibling), path.parent, depth + 1))
+        if name := tables.get("based_on"):
+            sibling = _named(str(name), path.parent, depth + 1)
+            its_hosts_gb = shipped(sibling.host).memory_gb if sibling.host in BUILT_IN else None
+            tables = with_sibling(tables, sibling, its_hosts_gb)
         if host := tables.get("host"):
             tables = with_host(tables, _named(str(host), path.parent, depth + 1))
         tables = with_structure(tables)

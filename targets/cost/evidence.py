@@ -77,10 +77,13 @@ def steps_from(fit: FitSummary, engine: Engine, batch: int) -> dict[Step, float]
     precisions, modes = zip(*(setting.split("/", 1) for setting in fit.settings), strict=True)
     if engine.precision not in precisions:
         steps["precision"] = 1.0
-    apart = min(
-        (max(abs(math.log2(own / then)) for own, then in zip(engine.rates, rates, strict=True)) for rates in fit.rates),
-        default=0.0,
-    )
+    timed = fit.rates or [  # format 1 did not store them
+        Engine.of(engine.chip, engine.unit_name, None, name).rates
+        for name, mode in engine.chip.power_modes.items()
+        if name in modes and engine.unit_name in mode.clock_mhz
+    ]
+    tops, gb_per_s = engine.rates
+    apart = min((max(abs(math.log2(tops / a)), abs(math.log2(gb_per_s / b))) for a, b in timed), default=1.0)
     if apart > 0.01 or engine.power_mode not in modes:
         steps["clock"] = max(apart, _LEAST_DOUBLINGS)
     if beyond := _doublings(math.ceil(batch / engine.unit.batch_align) * engine.unit.batch_align, fit.batch):
@@ -90,7 +93,8 @@ def steps_from(fit: FitSummary, engine: Engine, batch: int) -> dict[Step, float]
 
 def stepped(interval: float, steps: dict[Step, float], engine: Engine, pooled: Pooled) -> float:
     """Errors of separate steps, and of each doubling within one, add as independent errors do."""
-    return math.hypot(interval, *(pooled.step(engine, step) * math.sqrt(count) for step, count in steps.items()))
+    widths = (pooled.step(engine, step) * math.sqrt(count) for step, count in steps.items())
+    return min(math.hypot(interval, *widths), max(interval, pooled.unfitted))  # a fit is never worse than none
 
 
 def evidence_for(engine: Engine, plan: Plan) -> Evidence:

@@ -7,6 +7,7 @@ A parameter whose name ends in `efficiency` divides its term, and any other mult
 part that the term belongs to and, for each kind of unit that has it, the value assumed before any timing is seen.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,7 @@ from targets.graph.nodes import Array
 # Of each kernel: compute, memory, fixed. Of an inference: time on the fallback, time that holds the unit, and a wait
 # that holds nothing. `room` is no time, but the share of a dataflow chip that the network takes up.
 Part = Literal["compute", "memory", "fixed", "away", "hold", "wait", "room"]
+OF_KERNELS: tuple[Part, ...] = ("compute", "memory", "fixed")
 Formula = Callable[[Work], Amount]
 
 _SPLIT_SHARE = 0.1  # of a concatenation's cost: most slices are read in place
@@ -71,13 +73,13 @@ def matrix_efficiency(work: Work) -> Amount:
     return work.matrix_ms * ~work["slides"]
 
 
-@term("compute", like="matrix_efficiency", gpu=0.8, npu=0.5, dsp=0.75, cpu=0.75, dataflow=0.6)
+@term("compute", like="matrix_efficiency", gpu=0.8, npu=0.5, dsp=0.75, cpu=1.3, dataflow=0.6)
 def window_efficiency(work: Work) -> Amount:
     """The same for 3×3 convolutions of stride 1, which reuse their input most and may take Winograd's short cut."""
     return work.matrix_ms * work["slides"]
 
 
-@term("compute", gpu=0.2, npu=0.3, dsp=0.3, cpu=0.3, dataflow=0.5)
+@term("compute", gpu=0.2, npu=0.3, dsp=0.3, cpu=0.3, dataflow=0.1)
 def depthwise_efficiency(work: Work) -> Amount:
     """Convolutions with one channel a group, on the vector lanes."""
     lanes = work["groups"]
@@ -88,8 +90,9 @@ def depthwise_efficiency(work: Work) -> Amount:
 
 @term("compute", gpu=0.7, npu=0.8, dsp=0.7, cpu=0.7, dataflow=2)
 def vector_efficiency(work: Work) -> Amount:
-    """Activations, pooling and reductions."""
-    return work["vector_ops"] * work["bytes"] * work.lane_byte_ms
+    """Activations, pooling and reductions. A MAC array applies a ReLU or a residual for nothing as it stores."""
+    counted = work["smooth"] + ~work["is_conv"] if work.unit.kind in ("npu", "dataflow") else 1
+    return counted * work["vector_ops"] * work["bytes"] * work.lane_byte_ms
 
 
 @term("memory", gpu=0.8, npu=0.5, dsp=0.5, cpu=0.6)
@@ -107,11 +110,11 @@ def weights_efficiency(work: Work) -> Amount:
 @term("memory", npu=0.3)
 def refetch_passes(work: Work) -> Amount:
     """Where neither a layer's weights nor its input fit the buffer, one is fetched again for each part of the other."""
-    parts = work["weight_bytes"] * work["read"] * work["bytes"] / (work.structure["cache_kib"] * 1024)
+    parts = work.fetched_bytes * work["read"] * work["bytes"] / (work.structure["cache_kib"] * 1024)
     return parts * work.dram_byte_ms
 
 
-@term("memory", gpu=0.7, npu=0.7, dsp=0.7, cpu=0.7, dataflow=2)
+@term("memory", gpu=0.7, npu=0.7, dsp=0.7, cpu=0.7)
 def cache_efficiency(work: Work) -> Amount:
     """Operands read, and read again, from the cache or SRAM."""
     read = np.where(work["dense"], work.products.operands * work["bytes"], work["streams"] * work.moved_bytes)
@@ -121,19 +124,25 @@ def cache_efficiency(work: Work) -> Amount:
 @term("memory", gpu=0.5, npu=0.3, dsp=0.3, cpu=0.2)
 def shuffle_efficiency(work: Work) -> Amount:
     """Transposes and gathers, against the DRAM's rate."""
-    return work["shuffles"] * work.moved_bytes * work.dram_byte_ms
+    return work["shuffles"] * work.reordered_ms
 
 
 @term("memory", gpu=2, npu=1, dsp=1, cpu=1)
 def concat_passes(work: Work) -> Amount:
     """Trips through DRAM that a concatenation takes; under 1 where it is done in place."""
-    return work["is_copy"] * np.where(work["concatenates"], 1, _SPLIT_SHARE) * work.moved_bytes * work.dram_byte_ms
+    return work["is_copy"] * np.where(work["concatenates"], 1, _SPLIT_SHARE) * work.reordered_ms
 
 
 @term("fixed", gpu=4000, npu=3000, dsp=30000, cpu=15000, dataflow=500)
 def launch_cycles(work: Work) -> Amount:
     """To start a kernel."""
     return (~work["is_copy"] + work.passes) * work.cycle_ms
+
+
+@term("fixed", gpu=1000)
+def copy_cycles(work: Work) -> Amount:
+    """To start a split or a concatenation that cannot be done in place."""
+    return work["is_copy"] * work.cycle_ms
 
 
 @term("fixed", gpu=2000, npu=100, dsp=100, cpu=100)
@@ -169,10 +178,23 @@ def handover_factor(work: Work) -> Amount:
     return copy_ms + (len(work.plan.partitions) - 1) * work.unit.switch_us / 1e3
 
 
-@term("hold", npu=0.8, dataflow=1)
+@term("hold", npu=0.8, dataflow=3)
 def link_efficiency(work: Work) -> Amount:
     """A module's input and output, over its link. One context streams them while it computes."""
     return (work.split or work.unit.kind != "dataflow") * sum(work.copied_bytes) * work.link_byte_ms
+
+
+@term("hold", npu=0.7)
+def input_cycles(work: Work) -> Amount:
+    """For each pixel of the image, whose few channels must be laid out as the array reads them."""
+    pixels = math.prod(work.plan.size_wh) * work.plan.batch / work.unit.batch_align / work.unit.pixel_align
+    return (not work.engine.copies_itself) * pixels * work.cycle_ms
+
+
+@term("hold", npu=300)
+def request_us(work: Work) -> Amount:
+    """To hand a module one request over its link."""
+    return work.engine.copies_itself * 1e-3
 
 
 @term("compute", dataflow=0.3)
@@ -181,7 +203,7 @@ def split_factor(work: Work) -> Amount:
     return work.split * work.matrix_ms
 
 
-@term("hold", dataflow=1)
+@term("hold", dataflow=3)
 def reload_efficiency(work: Work) -> Amount:
     """With several contexts, every batch loads the weights again over the link."""
     return work.split * work["weight_bytes"].sum() * work.link_byte_ms
@@ -193,6 +215,37 @@ def context_cycles(work: Work) -> Amount:
     return work.split * (~work["is_copy"]).sum() * work.cycle_ms
 
 
+@term("hold", dataflow=2)
+def drain_factor(work: Work) -> Amount:
+    """With several contexts, every batch fills and drains each layer's buffer of rows, at the link's pace."""
+    return work.split * work.row_bytes * work.link_byte_ms
+
+
+@term("hold", dataflow=0.3)
+def boundary_factor(work: Work) -> Amount:
+    """Activations wait in the host between contexts. The more buffers a network needs, the more cuts it has."""
+    cuts = work.row_bytes / (work.structure["cache_kib"] * 1024)
+    return work.split * cuts * work["written"].sum() * work.link_byte_ms
+
+
+@term("compute", dataflow=2)
+def pixel_cycles(work: Work) -> Amount:
+    """For a layer to pass on one pixel, however few its channels."""
+    return (not work.split) * work["rows"] * work["is_conv"] / work.engine.cycles_per_ms
+
+
+@term("compute", dataflow=0.05)
+def wide_factor(work: Work) -> Amount:
+    """A layer with many weights is spread over clusters, each of which reads its whole input."""
+    return work.split * work["weight_bytes"] / 2**16 * work["read"] * work.lane_byte_ms
+
+
+@term("compute", npu=3, dataflow=3)
+def attention_factor(work: Work) -> Amount:
+    """A product of two activations has no stored weights, so one of them must be laid out as weights first."""
+    return work["is_matmul"] * work["activation_bytes"] * work.lane_byte_ms
+
+
 @term("wait", dataflow=15000)
 def fill_cycles(work: Work) -> Amount:
     """With one context, for an image to pass each layer of the pipeline."""
@@ -202,14 +255,13 @@ def fill_cycles(work: Work) -> Amount:
 @term("room", dataflow=0.7)
 def weights_room(work: Work) -> Amount:
     """Every weight stays on the chip."""
-    return work["weight_bytes"].sum() / (work.structure["cache_kib"] * 1024)
+    return float(work["weight_bytes"].sum()) / (work.structure["cache_kib"] * 1024)
 
 
 @term("room", dataflow=3)
 def rows_room(work: Work) -> Amount:
     """Every layer buffers a few rows of its input."""
-    rows = work["read"] * work["width"] / work["rows"].clip(1) * np.sqrt(work["taps"]) * work["is_conv"]
-    return rows.sum() / (work.structure["cache_kib"] * 1024)
+    return work.row_bytes / (work.structure["cache_kib"] * 1024)
 
 
 @term("room", dataflow=0.02)

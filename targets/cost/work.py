@@ -99,15 +99,30 @@ class Work:
         return result
 
     @cached_property
-    def spilled_bytes(self) -> Array:
+    def spilled_share(self) -> Array:
         """Activations go through DRAM as they outgrow the cache. With stripes, it holds only some rows of one image."""
         rows, held = self.structure["stripe_rows"], self["activation_bytes"]
         if self.unit.stripe_rows:
             held = held * np.where(rows, np.minimum(1, rows / self.plan.size_wh[1]) / self.plan.batch, 1)
-        result: Array = (
-            self["streams"] * self.moved_bytes / (1 + (self.structure["cache_kib"] * 1024 / (held + 1)) ** 2)
-        )
+        result: Array = 1 / (1 + (self.structure["cache_kib"] * 1024 / (held + 1)) ** 2)
         return result
+
+    @cached_property
+    def spilled_bytes(self) -> Array:
+        result: Array = self["streams"] * self.moved_bytes * self.spilled_share
+        return result
+
+    @cached_property
+    def reordered_ms(self) -> Array:
+        """One trip through DRAM. A CPU, or a unit without DRAM, makes it in the cache with whatever fits there."""
+        share = self.spilled_share if self.unit.weight_cache_kib or self.unit.kind == "cpu" else 1
+        result: Array = self.moved_bytes * (share * self.dram_byte_ms + (1 - share) * self.cache_byte_ms)
+        return result
+
+    @cached_property
+    def row_bytes(self) -> float:
+        """What a pipeline of all the layers buffers: a few rows of each convolution's input."""
+        return float((self["read"] * self["width"] / self["rows"].clip(1) * np.sqrt(self["taps"])) @ self["is_conv"])
 
     @cached_property
     def fetched_bytes(self) -> Array:
@@ -134,6 +149,7 @@ def _tiled(work: Work) -> Products:
     per_operand = engine.element_bytes * engine.unit.macs_per_cycle[engine.precision] / _CACHE_BYTES_PER_CYCLE
     best = (slots * (rows * columns + (rows + columns) * per_operand)).argmin(0)
     (rows, columns), at = _GPU_TILES[best].T, (best, np.arange(len(best)))
+    rows = np.minimum(rows, padded(work["rows"], 8))  # a dense layer on one image takes a kernel made for vectors
     return Products(slots[at] * rows * columns * depth, tiles[at] * (rows + columns) * depth, slots[at] / engine.cores)
 
 

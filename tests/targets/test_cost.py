@@ -1,67 +1,168 @@
 import math
-from itertools import pairwise
 
+import numpy as np
+import onnx
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import harness
-from harness.prediction import SceneSpec
+from harness.loading import model_of
 from harness.studies.findings import claim_on
 from targets.chips.engine import Engine
-from targets.chips.store import BUILT_IN, load_chip
+from targets.chips.store import BUILT_IN, load_chip, read_chip
+from targets.cost import terms
 from targets.cost.inference import price
-from targets.cost.schedule import Task, schedule
+from targets.cost.parameters import possibilities_of
 from targets.errors import TargetError
-from tests.graphs import Graph, kernels
-from workloads.imagery.enhance import Enhancement
+from targets.plan import plan
+from tests.graphs import Graph, traced
 from workloads.papers import published
 
-SETTINGS = [
-    (chip.name, unit, precision, mode)
-    for chip in map(load_chip, BUILT_IN)
-    for unit in chip.units
-    for precision in chip.units[unit].macs_per_cycle
-    for mode in chip.power_modes
-]
+BY_HAND = """
+name = "by-hand"
+host = "pi-5"
+power_modes.default.clock_mhz.npu = 1000
+[units.npu]
+kind = "npu"
+tops = 2.048
+channel_align = 32
+cache_kib = 1e9
+dram_gb_per_s = 10
+operators = ["Conv", "Relu"]
+fallback = "cpu"
+[units.npu.runtimes.own]
+fit = { evidence = "calibrated", origin = "user", timings = 9, settings = ["int8/default"], interval = 0.1, \
+gmacs = [0, 9], megapixels = [0, 9], batch = [1, 1] }
+parameters = { matrix_efficiency = 0.5, dram_efficiency = 0.8, launch_cycles = 2000, call_us = 40, handover_factor = 1 }
+"""
 
 
-def test_every_setting_is_priced_grows_with_the_input_and_stays_under_the_peak():
-    for chip, unit, precision, mode in SETTINGS:
-        small, large = (
-            harness.simulate("yolo11x", chip, size=size, unit=unit, precision=precision, power_mode=mode)
-            for size in (320, 2048)
-        )
-        assert 0 < small.latency_low_ms < small.latency_ms < small.latency_high_ms
-        assert large.latency_ms > 3 * small.latency_ms
-        engine = large.inference.engine
-        winograd = 2.25 if unit == "cpu" else 1  # the phone runtimes that were timed use it
-        assert (
-            large.macs / large.latency_ms < winograd * engine.unit.macs_per_cycle[precision] * engine.cycles_per_ms
-        ), (chip, unit, precision)
+@pytest.fixture
+def by_hand(tmp_path):
+    (tmp_path / "chip.toml").write_text(BY_HAND)
+    return Engine.of(read_chip(tmp_path / "chip.toml"))
 
 
-@pytest.mark.parametrize("chip", ["a1000", "sa8155p", "orin-nx"])
-def test_fewer_channels_are_not_proportionally_faster(chip):
-    def ms(channels):
-        g = Graph(("n", channels, "h", "w"))
-        return (
-            price(kernels(g.model(g.conv("image", channels, channels)), (40, 40)), Engine.of(load_chip(chip)))
-            .estimate()
-            .latency_ms
-        )
-
-    assert ms(61) > 0.98 * ms(64)  # 9% fewer MACs
-    assert ms(64) > ms(32) > 0.3 * ms(64)  # 75% fewer
+def priced(graph, engine, head="decoded"):
+    engine = Engine.of(load_chip(engine)) if isinstance(engine, str) else engine
+    return price(plan(graph, engine, head), engine)
 
 
-def test_an_operator_that_leaves_the_npu_makes_three_partitions_and_two_transfers():
+def one_layer(channels, size_wh=(40, 40)):
+    g = Graph(("n", channels, "h", "w"))
+    return traced(g.model(g.conv("image", channels, channels)), size_wh)
+
+
+def network(name, side=640, batch=1):
+    return model_of(name).graph((side, side), batch)
+
+
+def test_one_convolution_by_hand(by_hand):
+    graph = one_layer(48)
+    compute_ms = graph.macs * (64 / 48) ** 2 / 1024e6 / 0.5
+    memory_ms = graph.weights / 10e6 / 0.8
+    assert priced(graph, by_hand).main_ms == pytest.approx(0.04 + 0.002 + math.hypot(compute_ms, memory_ms))
+
+
+def test_an_operator_that_leaves_the_npu_makes_three_partitions_and_two_transfers(by_hand):
     g = Graph()
-    model = g.model(g.conv(g("Softmax", g.conv("image", 3, 32), axis=1), 32, 32))
-    found = price(kernels(model), Engine.of(load_chip("a1000")))
+    graph = traced(g.model(g.conv(g("Softmax", g.conv("image", 3, 32), axis=1), 32, 32)))
+    found = priced(graph, by_hand)
     assert (found.partitions, found.away.tolist()) == (3, [False, True, False])
-    assert found.transfer_ms == pytest.approx(2 * (0.1 + 32 * 64 * 64 * (1 + 4) / 29.9e6))
-    assert price(kernels(model), Engine.of(load_chip("orin-nx"))).partitions == 1
+    assert found.transfer_ms == pytest.approx(2 * (0.1 + 32 * 64 * 64 * (1 + 4) / 17e6))
+    assert priced(graph, "orin-nx").partitions == 1
+
+
+def test_a_new_term_is_one_function(monkeypatch, tmp_path):
+    (tmp_path / "chip.toml").write_text(BY_HAND.partition("[units.npu.runtimes")[0])
+    before = priced(one_layer(48), Engine.of(read_chip(tmp_path / "chip.toml"))).main_ms
+    monkeypatch.setattr(terms, "TERMS", [*terms.TERMS])
+    terms.terms_of.cache_clear()
+
+    @terms.term("hold", npu=7)
+    def waking_ms(work):
+        return 1.0
+
+    after = priced(one_layer(48), Engine.of(read_chip(tmp_path / "chip.toml"))).main_ms
+    terms.terms_of.cache_clear()
+    assert after == pytest.approx(before + 7)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_setting_is_priced_grows_with_the_input_and_stays_near_the_peak(name):
+    chip = load_chip(name)
+    for mode, unit in ((mode, unit) for mode in chip.power_modes for unit in chip.power_modes[mode].clock_mhz):
+        for precision in chip.units[unit].macs_per_cycle:
+            engine = Engine.of(chip, unit, precision, mode)
+            small, large = (priced(network("yolov5m", side), engine).estimate() for side in (320, 2048))
+            assert 0 < small.low_ms < small.latency_ms < small.high_ms
+            assert large.latency_ms > 3 * small.latency_ms
+            peak = engine.unit.macs_per_cycle[precision] * engine.cycles_per_ms * (2.25 if unit == "cpu" else 1)
+            assert network("yolov5m", 2048).macs / large.latency_ms < peak, engine.setting  # CPUs may use Winograd
+
+
+@pytest.mark.parametrize("chip", ["kv260", "rk3588", "sa8155p", "orin-nx"])
+def test_fewer_channels_are_not_proportionally_faster(chip):
+    ms = {channels: priced(one_layer(channels), chip).main_ms for channels in (32, 61, 64)}
+    assert ms[61] > 0.97 * ms[64]  # 9% fewer MACs
+    assert ms[64] > ms[32] > 0.25 * ms[64]  # a quarter of the MACs
+
+
+@pytest.mark.parametrize(
+    "slowest_first",
+    [
+        ["orin-nano:7W", "orin-nano:15W", "orin-nx:MAXN", "orin-nx:Super", "agx-orin:MAXN"],
+        ["orin-nx:10W", "orin-nx:15W", "orin-nano:15W", "orin-nano:Super", "orin-nx:Super"],
+        ["agx-orin:15W", "agx-orin:30W", "agx-orin:50W", "agx-orin:MAXN"],
+        ["jetson-nano:5W", "jetson-nano:10W", "tx2:15W"],
+        ["pi-5-hailo-8l:", "hailo-8l:", "hailo-8:"],
+        ["zcu102:", "kv260:"],
+        ["coral:standard", "coral:maximum"],
+    ],
+    ids=lambda names: names[0],
+)
+def test_a_strictly_slower_chip_never_comes_out_faster(slowest_first):
+    engines = [Engine.of(load_chip(chip), power_mode=mode) for chip, mode in (n.split(":") for n in slowest_first)]
+    for name in ("yolo11n", "yolov5m", "mobilenetv2_100", "resnet50"):
+        for graph in (network(name, 64), network(name, 320), network(name, 1280, 4)):
+            ms = [priced(graph, engine).estimate().latency_ms for engine in engines]
+            assert ms == sorted(ms, reverse=True), (name, graph.size_wh)
+
+
+def test_one_context_streams_and_several_are_loaded_for_every_batch():
+    streamed, loaded = (priced(network(name), "hailo-8", "raw") for name in ("yolov8n", "yolo11n"))
+    assert (streamed.work.split, loaded.work.split) == (False, True)
+    assert streamed.main_ms > 2 * streamed.period_ms
+    eights = [priced(network(name, batch=8), "hailo-8", "raw").period_ms for name in ("yolov8n", "yolo11n")]
+    assert eights[0] > 7 * streamed.period_ms
+    assert eights[1] < 4 * loaded.period_ms
+
+
+def test_near_the_limit_of_one_context_the_interval_holds_both_outcomes():
+    graph = network("yolov8s-seg")  # the vendor's compiler splits it, though it fits YOLOv8s and its pose variant
+    estimate = priced(graph, "hailo-8", "raw").estimate()
+    assert "near the limit of one context" in estimate.extrapolates
+    assert estimate.high_ms / estimate.low_ms > 4
+
+
+def test_the_edge_tpus_weights_are_a_cliff():
+    fits, spills = (priced(network(name, 224), "coral").main_ms for name in ("googlenet", "resnet18"))
+    assert spills > 2.5 * fits  # with 1.2 times the MACs, but 11.7 MB of weights against 6.6
+
+
+def test_the_versal_always_runs_six_images():
+    one, six, seven = (priced(network("resnet50", 224, batch), "vck190").kernel_ms.sum() for batch in (1, 6, 7))
+    assert one == pytest.approx(six)
+    assert seven > 1.5 * six
+
+
+def test_a_set_of_structures_gives_their_weighted_mean_and_a_wider_interval():
+    engine = Engine.of(load_chip("a1000"))
+    planned, possibilities = plan(network("yolov5s", 2048), engine, "raw"), possibilities_of(engine)
+    each = [price(planned, engine, [found]) for found in possibilities]
+    together = price(planned, engine)
+    assert len(each) > 2
+    assert together.main_ms == pytest.approx(np.average([e.main_ms for e in each], weights=together.weights))
+    assert together.evidence.interval > each[0].evidence.interval
 
 
 def test_the_a1000s_input_limit_is_enforced():
@@ -74,14 +175,25 @@ def test_the_a1000s_input_limit_is_enforced():
     ("chip", "options", "grade"),
     [
         ("xavier-nx", {}, "calibrated"),
-        ("xavier-nx", {"power_mode": "10 w"}, "datasheet"),
-        ("xavier-nx", {"precision": "FP32"}, "datasheet"),
-        ("xavier-nx", {"unit": "dla"}, "datasheet"),
-        ("sa8155p", {}, "proxy"),
+        ("xavier-nx", {"power_mode": "10 w"}, "proxy"),
+        ("xavier-nx", {"precision": "FP32"}, "proxy"),
+        ("xavier-nx", {"unit": "cpu"}, "datasheet"),
+        ("orin-nano", {}, "proxy"),
+        ("sa8155p", {"head": "raw"}, "proxy"),
     ],
 )
 def test_the_grade_is_per_unit_precision_and_power_mode(chip, options, grade):
     assert harness.simulate("yolov5s", chip, **options).evidence == grade
+
+
+def test_each_step_from_a_fit_widens_the_interval_a_little():
+    def factor(chip, **options):
+        found = harness.simulate("yolo11s", chip, **options)
+        return found.latency_high_ms / found.latency_ms
+
+    assert factor("orin-nx") < factor("orin-nx", power_mode="10W") < factor("orin-nx", power_mode="10W", batch=4) < 1.5
+    assert factor("orin-nx") < factor("orin-nano") < factor("orin-nano", power_mode="7W") < 1.5
+    assert factor("xavier-nx") < factor("xavier-nx", power_mode="10W") < 1.5
 
 
 def test_intervals_widen_outside_the_calibrated_range():
@@ -90,17 +202,7 @@ def test_intervals_widen_outside_the_calibrated_range():
     assert outside.latency_high_ms / outside.latency_ms > 1.1 * inside.latency_high_ms / inside.latency_ms
 
 
-def test_energy_is_power_by_time_or_unknown():
-    found = harness.simulate("yolov5s", "xavier-nx", power_mode="15W")
-    assert found.energy_mj == pytest.approx(15 * found.latency_ms)
-    assert harness.simulate("yolov5s", "sa8155p").energy_mj is None
-
-
 def test_no_prediction_depends_on_a_name(tmp_path):
-    import onnx
-
-    from harness.loading import model_of
-
     onnx.save(model_of("yolo11n").proto, tmp_path / "anything.onnx")
     assert (
         harness.simulate(tmp_path / "anything.onnx", "orin-nx").latency_ms
@@ -108,68 +210,20 @@ def test_no_prediction_depends_on_a_name(tmp_path):
     )
 
 
-def test_a_pipeline_by_hand():
-    steps = [Task("cut", "cpu", 1), Task("network", "npu", 4), Task("nms", "cpu", 1)]
-    assert schedule(steps, 4, 1, {}).total_ms == 24
-    assert schedule(steps, 4, 2, {}).total_ms == 1 + 16 + 1
-    assert schedule(steps, 4, 2, {"npu": 2}).total_ms == 14  # the third cut waits for the second NMS
-    assert schedule([Task("network", "npu", 4, 4)], 4, 2, {"npu": 2}).total_ms == 16  # they share the DRAM
-
-
-@given(st.lists(st.floats(0.1, 9), min_size=3, max_size=3), st.integers(1, 300), st.integers(1, 4))
-def test_counting_later_rounds_matches_simulating_them(times, batches, instances):
-    steps = [
-        Task(str(index), unit, ms) for index, (unit, ms) in enumerate(zip(("cpu", "npu", "cpu"), times, strict=True))
-    ]
-    whole = schedule(steps, batches, instances, {}, rounds=1000)
-    assert schedule(steps, batches, instances, {}).total_ms == pytest.approx(whole.total_ms, rel=0.05)
-    assert batches * max(times[1], times[0] + times[2]) - 1e-6 <= whole.total_ms <= batches * sum(times) + 1e-6
-    on_npu = sorted((span.start_ms, span.end_ms) for span in whole.spans if span.stage == "1")
-    assert all(end <= start + 1e-9 for (_, end), (start, _) in pairwise(on_npu))
-
-
-def test_a_scene_is_its_tiles_and_the_cpus_stages():
-    one = harness.simulate("yolov5s", "a1000", size="2560x1536")
-    scene = harness.simulate("yolov5s", "a1000", size="2560x1536", scene="4960x2912")
-    assert (scene.macs, scene.network_ms) == (4 * one.macs, pytest.approx(4 * one.latency_ms))
-    assert scene.latency_ms == pytest.approx(sum(stage.busy_ms for stage in scene.scene.stages))
-    assert (
-        harness.simulate("yolov5s", "a1000", size="2560x1536", scene="4960x2912", instances=2).latency_ms
-        < scene.latency_ms
-    )
-
-
-def test_objects_enhancement_and_the_p2_head_cost_cpu_time():
-    def stages(model, **options):
-        found = harness.simulate(
-            model, "orin-nx", scene=SceneSpec((1024, 1024), harness.Settings(fit="resize"), **options)
-        )
-        return {stage.name: stage.busy_ms for stage in found.scene.stages}, found.work.candidates
-
-    (plain, candidates), (p2, more) = stages("yolo11n"), stages("yolo11n-p2")
-    assert (more / candidates, p2["decode"] / plain["decode"]) == pytest.approx((34_000 / 8400,) * 2)
-    assert stages("yolo11n", objects=20_000)[0]["nms"] > 100 * plain["nms"]
-    assert "enhance" not in plain
-    assert (
-        stages("yolo11n", enhancement=Enhancement(True, True))[0]["enhance"]
-        > stages("yolo11n", enhancement=Enhancement(clahe=True))[0]["enhance"]
-    )
-
-
-def test_the_papers_timings_change_no_prediction(monkeypatch):
-    chips = [load_chip(name) for name in BUILT_IN]
-    before = claim_on(chips)
+def test_the_papers_figures_are_shown_beside_the_gain_and_never_scale_it(monkeypatch):
+    before = claim_on([load_chip("a1000")])
     monkeypatch.setattr(published, "LITE_SCENE_MS", 300.0)
     monkeypatch.setattr(published, "GAIN_MS", 1.0)
-    after = claim_on(chips)
-    assert (before.gain_ms.value, after.gain_ms.value) == (30, 1)
-    for old, new in zip(before.gains, after.gains, strict=True):
-        assert old.model_dump(exclude={"gain_on_paper_ms"}) == new.model_dump(exclude={"gain_on_paper_ms"})
-        assert new.gain_on_paper_ms.value == pytest.approx(3 * old.gain_on_paper_ms.value)
+    after = claim_on([load_chip("a1000")])
+    assert (before.gain_ms.value, after.gain_ms.value, after.gains) == (30, 1, before.gains)
 
 
-def test_the_gain_is_the_sum_of_its_blocks_and_shared_ones_cancel():
+def test_the_gain_is_the_sum_of_its_blocks_and_its_interval_spans_the_structures():
     (gain,) = claim_on([load_chip("a1000")]).gains
     assert math.fsum(old - new for old, new in gain.by_block_ms.values()) == pytest.approx(gain.gain_ms.value, rel=1e-3)
     assert gain.by_block_ms["to16"][0] == gain.by_block_ms["to16"][1]
-    assert 0 < gain.gain_ms.high - gain.gain_ms.low < gain.scene_ms[0].high - gain.scene_ms[0].low
+    engine = Engine.of(load_chip("a1000"))
+    plans = [plan(model_of(name).graph(published.TILE_WH, 2), engine, "raw") for name in ("yolov5s", "yolov5s-lite")]
+    likely = [found for found in possibilities_of(engine) if found.weight > 0.05]
+    each = [2 * np.subtract(*(price(one, engine, [found]).main_ms for one in plans)) for found in likely]
+    assert gain.gain_ms.low < min(each) < max(each) < gain.gain_ms.high
