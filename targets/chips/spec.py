@@ -6,7 +6,15 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from targets.chips.resources import Memory, Power
 from targets.chips.rules import BYTES, Precision, Rules, Table
@@ -20,10 +28,17 @@ ASSUMED_MEMORY_GB = 4.0  # where a chip's capacity is not published
 STRUCTURE = ("vector_bytes_per_cycle", "channel_align", "cache_kib", "stripe_rows")  # each may be a list of guesses
 MAX_POSSIBILITIES = 64
 T = TypeVar("T")
-Guessed = Annotated[
-    Annotated[T, Tag("")] | Annotated[list[T], Field(min_length=1), Tag("list")],
-    Discriminator(lambda value: "list" * isinstance(value, list)),
-]
+
+
+def _one_error(value: object, check: ValidatorFunctionWrapHandler) -> object:
+    """Of the form that was given, where pydantic would report on both."""
+    try:
+        return check(value)
+    except ValidationError as error:
+        raise ValueError(error.errors()[-1 if isinstance(value, list) else 0]["msg"]) from None
+
+
+Guessed = Annotated[T | Annotated[list[T], Field(min_length=1)], WrapValidator(_one_error)]
 
 
 class Possibility(Table):

@@ -90,7 +90,7 @@ def test_a_new_term_is_one_function(monkeypatch, tmp_path):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_setting_is_priced_grows_with_the_input_and_stays_near_the_peak(name):
     chip = load_chip(name)
-    for mode, unit in ((mode, unit) for mode in chip.power_modes for unit in chip.power_modes[mode].clock_mhz):
+    for mode, unit in [(key, on) for key, found in chip.power_modes.items() for on in found.clock_mhz]:
         for precision in chip.units[unit].macs_per_cycle:
             engine = Engine.of(chip, unit, precision, mode)
             small, large = (priced(network("yolov5m", side), engine).estimate() for side in (320, 2048))
