@@ -21,7 +21,7 @@ from reports.decision import decide, mark_fronts
 from reports.record import ChipSheet, Failure, Input, Results, Workload
 
 _MOST_SHEETS = 8
-_MOST_DETAILED = 500  # candidates of a workload that keep their stages
+_MOST_DETAILED = 1000  # candidates of a workload, past which only the best keep their stages and ledger
 
 
 def run_study(study: Study, overrides: dict[str, object], folder: Path, scheduler: str | None) -> Results:
@@ -91,7 +91,8 @@ def workload_of(trial: Trial, runner: Runner) -> Workload:
         decision.remedies = [] if trial.passes else remedies_for(trial, runner)
         named = {*decision.by_chip, decision.runner_up}
         for entry in trial.entries if len(trial.entries) > _MOST_DETAILED else ():
-            entry.candidate.stages = entry.candidate.stages * (entry.candidate.id in named)
+            if entry.candidate.id not in named:
+                entry.candidate.stages, entry.candidate.ledger = [], None
     return workload
 
 

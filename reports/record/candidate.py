@@ -93,7 +93,7 @@ class Candidate(Record):
     latency_ms: Figure
     network_ms: float | None = None
     binds: str = ""
-    stages: list[StageTime] = []  # in a workload of over 500 candidates, only for those that its decision names
+    stages: list[StageTime] = []  # past 1,000 candidates, only those that the decision names keep this and `ledger`
     extrapolates: list[str] = []
     energy_mj: Figure | None = None
     power_w: Figure | None = None  # at peak
