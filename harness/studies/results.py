@@ -56,6 +56,7 @@ def run_study(study: Study, overrides: dict[str, object], folder: Path, schedule
         ],
         designs=shipped_sheets() if study.designs else [],
         validation=findings.shipped_errors(list(chips.values())),
+        resource_errors=findings.resource_errors(),
         pictures=details.pictures(trials, study.sample),
         provenance={
             "Date": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M UTC"),

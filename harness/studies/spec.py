@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
 from harness.inputs import InputError, Size, size_of
 from reports.record import Budget, Mission
-from reports.record.budget import Amount, Count, Number, Pixels, Resolution, Share
+from reports.record.budget import Amount, Count, Lower, Number, Pixels, Resolution, Share
 from workloads.files import explained, read_text, read_toml
 from workloads.models.card import Fit
 from workloads.scoring.scores import Protocol
@@ -19,7 +19,6 @@ Several = Annotated[
     list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), Field(min_length=1)
 ]
 Sized = Annotated[Size, BeforeValidator(size_of)]
-Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 class WorkloadSpec(BaseModel):

@@ -13,6 +13,7 @@ def _number(value: object) -> object:
     return value
 
 
+Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Number = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=1, le=1_000_000)]
 Pixels = Annotated[int, BeforeValidator(_number), Field(ge=0, le=1_000_000)]
@@ -73,7 +74,7 @@ class Mission(Record):
     altitude_km: Annotated[Number, Field(ge=1, le=1_000_000)]
     duty: Annotated[Number, Field(ge=1e-6, le=1)] = 1.0  # the share of each orbit spent imaging
     passes_per_orbit: Count = 1
-    between_passes: Literal["on", "off"] = "on"  # the computer idles, or is switched off and started again
+    between_passes: Annotated[Literal["on", "off"], Lower] = "on"  # it idles, or is switched off and started again
     startup_s: Amount | None = None  # default: the chip's
 
     gsd_m: Resolution

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from reports.record.candidate import Candidate
-from reports.record.chips import ChipSheet, Claim, HeldOutError
+from reports.record.chips import ChipSheet, Claim, HeldOutError, ResourceError
 from reports.record.figure import Record
 from reports.record.training import AblationSheet, DesignSheet
 from reports.record.workload import Workload
@@ -47,6 +47,7 @@ class Results(Record):
     ablations: list[AblationSheet] = []
     designs: list[DesignSheet] = []
     validation: list[HeldOutError] = []
+    resource_errors: list[ResourceError] = []
     pictures: list[Picture] = []
     provenance: dict[str, str] = {}
 
