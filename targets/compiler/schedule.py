@@ -53,7 +53,9 @@ def _tile(isa: Isa, pixels: int, channels: int, dtype: str) -> tuple[float, Sche
 
     def cycles(rows: int, vectors: int) -> float:
         # Two products and two loads a cycle, and a sum is ready after four.
-        step = max(rows * vectors / 2, (rows + vectors) / 2, 4 if depth != 2 else 1) + 0.05 * rows + 0.3 * vectors
+        step = max(rows * vectors / 2, (rows + vectors) / 2, 4 if depth != 2 else 1)
+        # Filters come from a farther cache than pixels do. On Arm, spreading a pixel's value also takes a vector pipe.
+        step += 0.3 * vectors + (0.5 if isa.lanes == 4 else 0.05) * rows
         return math.ceil(pixels / rows) * math.ceil(channels / (vectors * isa.lanes)) * step / depth
 
     shapes = [(rows, vectors) for rows in range(1, min(pixels, 8) + 1) for vectors in range(1, 6)]
