@@ -9,7 +9,6 @@ import numpy as np
 from workloads.models.family import Member
 
 T = TypeVar("T")
-MARGIN = 0.02  # of mAP50 above the bar, since the best of several on one small fold is partly the luckiest
 _SAME_COST = 1.1  # costs within this ratio are closer than the cost model can tell apart
 _CAPACITIES = (0.4, 0.8)  # of a small and a large network, as shares of the largest that may be trained
 _CATCH_UP = 0.2  # the share of the leading score that a whole run may still make up
@@ -26,7 +25,7 @@ class Effort(NamedTuple):
     most_capacity: float  # a candidate's work for each pixel, as a share of the baseline's
 
 
-EFFORTS = {"paper": Effort(((24, 1), (12, 2), (6, 4)), 1.0), "small": Effort(((12, 1), (6, 2), (3, 4)), 0.25)}
+EFFORTS = {"paper": Effort(((24, 1), (12, 2), (6, 4)), 1.0), "small": Effort(((10, 1), (5, 2), (3, 4)), 0.25)}
 Scores = Mapping[Priced, float]
 
 
@@ -48,7 +47,7 @@ def survivors(scores: Scores, bar: float, count: int, share_left: float) -> list
     """Those that may yet be the cheapest to reach `bar`, spread over their costs. Spare places go by score."""
     hopeful = min(bar, max(scores.values())) * (1 - _CATCH_UP * share_left)
     front = [entry for entry in _front(list(scores), scores.__getitem__) if scores[entry] >= hopeful]
-    enough = next((entry.cost for entry in front if scores[entry] >= bar + MARGIN), np.inf)
+    enough = next((entry.cost for entry in front if scores[entry] >= _safely(bar)), np.inf)
     kept = _spread([entry for entry in front if entry.cost <= enough], count)
     others = sorted((entry for entry in scores if entry not in kept), key=lambda e: (e.cost > enough, -scores[e]))
     return sorted([*kept, *others][:count], key=_cheapest_first)
@@ -56,8 +55,14 @@ def survivors(scores: Scores, bar: float, count: int, share_left: float) -> list
 
 def winner(scores: Scores, bar: float) -> Priced:
     """The cheapest that clears the bar, or a more accurate one at much the same cost. Failing that, the best."""
-    cheapest = min((entry.cost for entry in scores if scores[entry] >= bar + MARGIN), default=np.inf)
+    safe, passing = ([entry.cost for entry in scores if scores[entry] >= least] for least in (_safely(bar), bar))
+    cheapest = min(safe or passing, default=np.inf)
     return max((entry for entry in scores if entry.cost <= _SAME_COST * cheapest), key=lambda e: (scores[e], -e.cost))
+
+
+def _safely(bar: float) -> float:
+    """A little above the bar, since the best of several on one small fold is partly the luckiest."""
+    return bar + min(0.02, 0.1 * max(1 - bar, 0))
 
 
 def _cheapest_first(entry: Priced) -> tuple[float, str]:

@@ -23,8 +23,7 @@ from workloads.training.run import Run, fingerprint, parts_of, train
 from workloads.training.samples import prepare
 
 BASELINE, ORIGINAL = "yolov5s-lite", "yolov5s"
-_LEAST_WINDOW_PX = 128
-_OVERHEAD_MACS_PER_PIXEL = 1500  # what loading, normalising and the loss take, as if they were convolutions
+_OVERHEAD_MACS_PER_PIXEL = 500  # what loading, normalising and the loss take, as if they were convolutions
 
 
 class Entry(NamedTuple):
@@ -48,11 +47,10 @@ class Search:
     _seconds: float = 0.0
 
     def run_of(self, model: str | Member, seed: int = 0) -> Run:
-        """A candidate gets the baseline's steps, on windows of the same ground or, if those are tiny, a little more."""
+        """Every network gets the same recipe. A candidate is checked more often, at each place where it may pause."""
         recipe = replace(self.recipe, seed=self.recipe.seed + seed)
         if isinstance(model, Member):
-            side_px = max(min(_LEAST_WINDOW_PX, recipe.size_px), round(recipe.size_px * model.scale / 32) * 32)
-            recipe = replace(recipe, size_px=side_px, check_every_epochs=max(1, recipe.epochs // 4))
+            recipe = replace(recipe, check_every_epochs=max(1, recipe.epochs // 4))
         key = hashlib.sha256(f"{fingerprint(self.training)}{recipe}".encode()).hexdigest()[:8]
         name = model.name if isinstance(model, Member) else model
         return Run(model, recipe, self.folder / f"{name}-seed{recipe.seed}-{key}")
@@ -119,7 +117,7 @@ class Search:
         for entry, epoch in jobs:
             run, scale = entry.run, entry.priced.member.scale
             if not run.has_reached(epoch):
-                copy = copies / f"{scale}-{run.recipe.size_px}"
+                copy = copies / str(scale)
                 if not copy.exists():
                     prepare(parts_of(self.training, run.recipe)[0], run.recipe, copy, scale)
                 calls.append(partial(train, replace(run, prepared=copy), self.training, epoch))
@@ -139,4 +137,4 @@ class Search:
 
 
 def _epoch_work(entry: Entry) -> float:
-    return (entry.priced.macs_per_pixel + _OVERHEAD_MACS_PER_PIXEL) * entry.run.recipe.size_px**2
+    return entry.priced.macs_per_pixel + _OVERHEAD_MACS_PER_PIXEL
