@@ -30,7 +30,7 @@ Scores = Mapping[Priced, float]
 
 
 def shortlist(priced: Sequence[Priced], baseline: Priced, effort: Effort, most_cost: float) -> list[Priced]:
-    """For each scale and set of heads, the cheapest small network and the cheapest large one."""
+    """For each scale and set of heads, the cheapest small network, and the deepest of the cheapest large ones."""
     groups = defaultdict(list)
     trainable = [entry for entry in priced if entry.macs_per_pixel <= effort.most_capacity * baseline.macs_per_pixel]
     for entry in [entry for entry in trainable if entry.cost <= most_cost] or trainable or priced:
@@ -38,8 +38,12 @@ def shortlist(priced: Sequence[Priced], baseline: Priced, effort: Effort, most_c
     picked = set()
     for group in groups.values():
         most = max(entry.macs_per_pixel for entry in group)
-        for share in _CAPACITIES:
-            picked.add(min((entry for entry in group if entry.macs_per_pixel >= share * most), key=_cheapest_first))
+        small, large = (
+            sorted((entry for entry in group if entry.macs_per_pixel >= share * most), key=_cheapest_first)
+            for share in _CAPACITIES
+        )
+        alike = [entry for entry in large if entry.cost <= _SAME_COST * large[0].cost]
+        picked |= {small[0], max(alike, key=lambda entry: sum(entry.member.depths) + (entry.member.stem != "patch"))}
     return _spread(sorted(picked, key=_cheapest_first), effort.rungs[0][0])
 
 
