@@ -29,6 +29,7 @@ def design(
     gsd: Gsd = None,
     keep: Keep = None,
     seeds: Annotated[int, Option(min=1, max=100, help="Of the baseline.")] = 2,
+    original: Annotated[bool, Option(help="Train yolov5s too, for the report. The choice does not need it.")] = True,
     every_chip: Annotated[
         bool, Option("--every-chip", help="Also score the result and the baseline in each built-in chip's arithmetic.")
     ] = False,
@@ -66,7 +67,7 @@ def design(
         for part in load_splits(data.absolute())
     )
     check_folder(out / "report")
-    brief = designing.Brief(next(parts), next(parts), engine, aim, profile, recipe, seeds, every_chip)
+    brief = designing.Brief(next(parts), next(parts), engine, aim, profile, recipe, seeds, original, every_chip)
     sheet = sheet_of(designing.design(brief, out, runs or out / "runs", scheduler), engine)
     title = f"A detector for {sheet.dataset} on {sheet.target}"
     write_report(Results(title=title, workloads=[], candidates=[], designs=[sheet]), out / "report")

@@ -43,6 +43,7 @@ class Brief:
     profile: Profile
     recipe: Recipe
     seeds: int = 2  # of the baseline
+    original: bool = True  # train yolov5s too, for the report
     every_chip: bool = False  # score the chosen network and the baseline in every built-in chip's arithmetic too
 
 
@@ -63,22 +64,23 @@ def design(brief: Brief, out: Path, runs: Path, scheduler: str | None = None) ->
     tile_wh = (max(brief.recipe.size_px, 640),) * 2
     paper = [
         Entry(aim.priced(member_of(BUILT_IN[name]), tile_wh, pricing)[0], search.run_of(name, seed))
-        for name, seeds in ((BASELINE, brief.seeds), (ORIGINAL, 1))
+        for name, seeds in ((BASELINE, brief.seeds), (ORIGINAL, int(brief.original)))
         for seed in range(seeds)
     ]
     eligible, priced = aim.eligible(data, pricing)
     most_cost = math.inf if aim.study.judged else paper[0].priced.cost / 2  # a smaller gain is not worth a search
     chosen = search.choose(shortlist(eligible, paper[0].priced, effort, most_cost), paper, aim.map50)
 
-    groups = [[chosen], paper[:-1], paper[-1:], *([entry] for entry in search.entries if entry != chosen)]
+    others = [*paper[brief.seeds :], *(entry for entry in search.entries if entry != chosen)]
+    groups = [[chosen], paper[: brief.seeds], *([entry] for entry in others)]
     engines = {entry.run: [engine] for group in groups for entry in group}
     for entry in (chosen, paper[0]) if brief.every_chip else ():
         engines[entry.run] += every_engine()
     scores = _score_all(engines, Scorer(pinned(brief.validation), calibration), scheduler)
     spreads = {run: next(iter(found.values())).spread for run, found in scores.items()}
     ours, theirs = ([spreads[entry.run] for entry in group] for group in groups[:2])
-    roles = ["chosen", "baseline", "paper", *["candidate"] * len(groups)]
-    trained = [_trained(role, group, search, scores) for role, group in zip(roles, groups, strict=False)]
+    roles = ["chosen", "baseline", *("paper" if entry in paper else "candidate" for entry in others)]
+    trained = [_trained(role, group, search, scores) for role, group in zip(roles, groups, strict=True)]
     low, high = interval(np.subtract(ours[0].draws, np.mean([spread.draws for spread in theirs], 0)))
     bar = trained[1].map50.value if aim.map50 is None else aim.map50
     record = Design(
