@@ -11,6 +11,7 @@ from workloads.outputs import kind_of
 
 Pair = tuple[Path | None, Path | None]  # an image and its label file; one of them may be absent
 _SIDE_CARS = (".aux.xml", ".msk", ".ovr", ".hdr", ".rpb", "_rpc.txt", ".prj", ".wld", ".tfw", ".jgw", ".pgw", ".j2w")
+_LITTER = "hidden, side-car or orbitbench's own"
 _TEXTS = (".txt", ".xml", ".json", ".yaml", ".yml", ".csv", ".md", ".names", ".data", ".cache", ".toml", ".html")
 
 
@@ -132,15 +133,16 @@ def leftovers(
         if path in read or (deep and path.parent.resolve() / path.name in read):
             continue
         if is_litter or path.name.lower().endswith(_SIDE_CARS):
-            reason = "hidden, side-car or orbitbench's own"
+            reason = _LITTER
         elif path.parent not in scene_folders:
             reason = "outside this part's image folders"
         elif path.name.lower().endswith(_TEXTS):
             reason = "not this part's labels"
-        elif path.suffix.lower() not in IMAGE_SUFFIXES:
-            reason = "not known to be an image" if kind_of(path) is None else "hidden, side-car or orbitbench's own"
+        elif kind_of(path):
+            reason = _LITTER
         else:
-            reason = "not among this part's scenes"
+            is_image = path.suffix.lower() in IMAGE_SUFFIXES
+            reason = "not among this part's scenes" if is_image else "not known to be an image"
         reasons[reason].append(path)
     return reasons
 

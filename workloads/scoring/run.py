@@ -37,6 +37,6 @@ def detect_all(
     with progress("Detecting", len(dataset.samples), quiet=quiet) as bar:
         results = in_parallel(detect, dataset.samples, detector.lanes)
     if readings and notes is not None:
-        others = f" {len(readings) - 1:,} more scenes were converted likewise." * (len(readings) > 1)
+        others = f" In all, {len(readings):,} scenes were converted likewise." * (len(readings) > 1)
         notes.append(f"{min(readings).name}: {readings[min(readings)]}.{others}")
     return results
