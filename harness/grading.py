@@ -69,6 +69,7 @@ def chip_sheet(prediction: Prediction, example: Candidate) -> ChipSheet:
         name=chip.name,
         title=chip.title,
         heritage=chip.heritage,
+        radiation=chip.radiation,
         example=example,
         peak_gmacs_per_s=engine.macs_per_ms / 1e6,
         dram_gb_per_s=engine.dram_bytes_per_ms / 1e6,

@@ -45,11 +45,11 @@ class _Row(Timing):
     fps: Positive | None = None  # images a second
 
 
-def resolver(folder: Path = Path()) -> Resolve:
+def resolver() -> Resolve:
+    """From a timing to the graph that it timed."""
+
     def resolve(timing: Timing) -> Graph:
-        beside = folder / timing.model
-        model = model_of(beside if beside.is_file() else timing.model, timing.classes)
-        graph = model.graph((timing.width, timing.height), timing.batch)
+        graph = model_of(timing.model, timing.classes).graph((timing.width, timing.height), timing.batch)
         if not timing.activation:
             return graph
         activation = choose(dict.fromkeys(_ACTIVATIONS), timing.activation, "activation", "a table of timings")
