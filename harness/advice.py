@@ -73,12 +73,12 @@ class Advice:
         if self.fallback:
             lines.append(
                 f"Of that, {number(self.fallback_ms)} ms is for work that falls back to the {self.fallback}, "
-                f"in {self.partitions} partitions:"
+                f"with the transfers between its {self.partitions} partitions."
             )
         else:
             lines.append(f"Every operator of the network runs on the {self.unit}.")
         lines += [
-            f"  {_NAMES.get(found.operator, found.operator)} does not run on the {self.unit}: "
+            f"{_NAMES.get(found.operator, found.operator)} does not run on the {self.unit}: "
             f"{counted(found.count, 'node')}, {number(found.ms)} ms. {found.hint}".rstrip()
             for found in self.unsupported
         ]
