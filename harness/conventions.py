@@ -8,7 +8,7 @@ from harness.execution import open_runner
 from harness.inputs import Size
 from harness.loading import Loaded
 from targets.backends.runner import Runner
-from workloads.conventions import Trials, open_questions, usual
+from workloads.conventions import LEAST_LEAD, Trials, open_questions, usual
 from workloads.data.dataset import Dataset
 from workloads.detection.pipeline import Detector
 from workloads.detection.plan import Settings
@@ -53,11 +53,12 @@ def _note(card: ModelCard, found: Conventions, questions: Sequence[str], data: D
     start, taken = f"{card.name} does not say how it is fed", found.described(questions)
     if not (data and found.trials):
         return f"{start}. Assumed: {taken}. To check this, give `orbitbench inspect` labelled scenes with --data."
-    where = f"{found.scenes} scene{'s' * (found.scenes > 1)} of {data.name}"
+    where = f"{found.scenes} scene{'s' * (found.scenes > 1)} from the data set “{data.name}”"
     if not found.tried:
         return f"{start}, and found next to nothing on {where} whichever way was tried. Assumed: {taken}."
     own = next(map50 for way, map50 in found.trials if way == found)
-    rivals = " to ".join(
-        sorted({f"{pick(map50 for way, map50 in found.trials if way != found):.2f}" for pick in (min, max)})
-    )
-    return f"{start}. Found by trials on {where}: {taken} (mAP50 {own:.2f}; otherwise {rivals})."
+    rival, other = next(trial for trial in found.trials if trial.conventions != found)
+    differing = rival.described([key for key in questions if rival.words()[key] != found.words()[key]])
+    close = ", too close to tell apart" * (own - other <= LEAST_LEAD)
+    scores = f"mAP50 {own:.2f}; {other:.2f} with {differing or 'other class numbers'}{close}"
+    return f"{start}. Found by trials on {where}: {taken} ({scores})."

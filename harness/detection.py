@@ -83,7 +83,10 @@ def detect(
         from workloads.data.load import load_dataset  # the label readers are slow to load
 
         ranges_from = load_dataset(Path(calibration), "train").stretched(stretch)
-        batches, origin = calibration_tiles(loaded.card, ranges_from, settings, bands), f"images of {ranges_from.name}"
+        batches, origin = (
+            calibration_tiles(loaded.card, ranges_from, settings, bands),
+            f"the data set “{ranges_from.name}”",
+        )
     else:
         batches, origin = _spread_tiles(loaded.card, sources, opened, settings), "the images themselves"
     rounding = Rounding(precision, batches) if precision else None

@@ -114,7 +114,10 @@ def _of_detector(
     else:
         scenes = training_scenes(load_dataset(Path(data)))
         conventions = settle(model, settings, scenes, rename, bands, doubting=True)
-        notes += [*scenes.notes, f"Each way was tried on {conventions.scenes} labelled scenes of {scenes.name}."]
+        notes += [
+            *scenes.notes,
+            f"Each way was tried on {conventions.scenes} scenes from the data set “{scenes.name}”.",
+        ]
         if overruled := [
             key for key in CONVENTIONS if key not in own.unstated and getattr(own, key) != getattr(conventions, key)
         ]:

@@ -23,7 +23,7 @@ _MOST_SCENES, _MOST_TILES = 12, 40  # for each trial
 _REGION_TILES = 3  # a side, of the part of a large scene that is tried
 _MOST_SHRINKING = 16  # nobody resizes a scene by more to fit it to a network
 _CONFIDENCE = 0.01
-_LEAST_LEAD, _GOOD_SCORE = 0.03, 0.5  # of mAP50
+LEAST_LEAD, _GOOD_SCORE = 0.03, 0.5  # of mAP50
 
 
 def probe(card: ModelCard, run: RunBatch) -> Outputs:
@@ -122,7 +122,7 @@ class Trials:
         if self._refusals and not self._layout:
             raise self._refusals[0]
         trials = sorted((Trial(way, self._score(way)) for way in self._scores), key=lambda trial: -trial.map50)
-        tried = tuple(questions) if self._score(chosen) > _LEAST_LEAD else ()
+        tried = tuple(questions) if self._score(chosen) > LEAST_LEAD else ()
         return replace(chosen, trials=tuple(trials), scenes=len(self._excerpts), tried=tried, layout=self._layout)
 
     def _winner(self, holder: Conventions, rivals: Sequence[Conventions]) -> Conventions:
@@ -135,7 +135,7 @@ class Trials:
         lead = self._score(best) - self._score(holder)
         # The standard error of a share of this many objects, at the size of the better score.
         chance = math.sqrt(min(self._score(best), 0.25) / objects)
-        return best if lead > max(_LEAST_LEAD, chance) else holder
+        return best if lead > max(LEAST_LEAD, chance) else holder
 
     def _score(self, tried: Conventions) -> float:
         """With classes, unless the model's classes seem not to be the data set's."""

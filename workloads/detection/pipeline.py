@@ -18,7 +18,8 @@ from workloads.detection.nms import nms
 from workloads.detection.plan import Settings, plan_for
 from workloads.detection.tiling import TilePlan
 from workloads.errors import WorkloadError
-from workloads.imagery.scene import MAX_DECODED_PIXELS, ArrayScene, Scene, resized
+from workloads.imagery.decoded import MAX_DECODED_PIXELS
+from workloads.imagery.scene import ArrayScene, Scene, resized
 from workloads.models.card import ModelCard
 
 RunBatch = Callable[[Array], Sequence[Array]]  # a batch from `to_tensor` or `to_bytes` → the graph's outputs
