@@ -159,7 +159,7 @@ def score_model(
     arithmetic = planned(loaded, how.precision, settings).arithmetic if how.precision else None
     precision = arithmetic.precision if arithmetic else loaded.precision
     if precision == "int8" != loaded.precision:
-        notes += [*training.notes, f"Rounded as {arithmetic}. INT8 ranges come from images of {training.name}."]
+        notes += [*training.notes, f"Rounded as {arithmetic}. INT8 ranges come from the data set “{training.name}”."]
     tiles = planned_tiles(loaded.card, [sample.size_wh for sample in data.samples], settings)
     loaded = thresholding_first(loaded, tiles)
     ranges_from = calibration_tiles(loaded.card, training, settings, how.bands)  # read only if they are needed

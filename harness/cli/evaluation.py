@@ -145,7 +145,7 @@ def _show(found: "Evaluation", threshold: float) -> None:
         ends = (number(end or 0) for end in (point.false_alarms_per_km2_low, point.false_alarms_per_km2_high))
         false_alarms += f", {number(point.false_alarms_per_km2)} per km² ({' to '.join(ends)})"
     show(
-        f"mAP50 {at50}, mAP50-95 {over_all}: measured on the {scenes} of {data.name} "
+        f"mAP50 {at50}, mAP50-95 {over_all}: measured on {scenes} from the data set “{data.name}” "
         f"by the {found.protocol} rule"
         + (f", in {found.precision}" if found.precision else "")
         + (f", through a camera of {data.camera}" if data.camera else ""),

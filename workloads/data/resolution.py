@@ -37,7 +37,9 @@ def with_gsd(dataset: Dataset, gsd_m: float | None = None) -> Dataset:
     notes = dataset.notes
     if gsd_m and all(stated):
         if other := next((own for own in stated if own and max(own / gsd_m, gsd_m / own) > _SAME), None):
-            notes += (f"{dataset.name} states {other:.3g} m a pixel; the {gsd_m:g} m that you gave was used.",)
+            notes += (
+                f"The data set “{dataset.name}” states {other:.3g} m a pixel; the {gsd_m:g} m that you gave was used.",
+            )
         stated = [None] * len(stated)
     samples = (replace(sample, gsd_m=own or gsd_m) for sample, own in zip(dataset.samples, stated, strict=True))
     return replace(dataset, samples=tuple(samples), given_gsd_m=gsd_m or dataset.given_gsd_m, notes=notes)
@@ -51,13 +53,13 @@ def through(dataset: Dataset, camera: Camera, gsd_m: float | None = None, gsd_ke
     if unknown := [sample for sample in dataset.samples if sample.gsd_m is None]:
         which = "its scenes" if len(unknown) == len(dataset.samples) else unknown[0].image.name
         raise ResolutionError(
-            f"{dataset.name} does not state the ground resolution of {which}, so accuracy at {camera.gsd_m:g} m is "
+            f"“{dataset.name}” does not state the ground resolution of {which}, so accuracy at {camera.gsd_m:g} m is "
             f"unknown; give the data's metres a pixel with {gsd_key}"
         )
     coarsest = max(dataset.samples, key=lambda sample: sample.gsd_m or 0)
     if (coarsest.gsd_m or 0) > camera.gsd_m * _SAME:
         raise ResolutionError(
-            f"{dataset.name} has {coarsest.gsd_m:.3g} m a pixel ({coarsest.image.name}), which is coarser than the "
+            f"“{dataset.name}” has {coarsest.gsd_m:.3g} m a pixel ({coarsest.image.name}), which is coarser than the "
             f"camera's {camera.gsd_m:g} m, so accuracy through that camera is unknown; use finer data, or correct "
             f"the data's resolution with {gsd_key}"
         )
