@@ -123,6 +123,8 @@ def measure(
         raise InputError("a board needs both its address and its target, and runs on TVM alone")
     if board and scene_wh:
         raise InputError("only the network is sent to a board; to time a scene, run `measure` on the board itself")
+    if scene_wh:
+        replace(card, has_weights=True).require_detector()
     wanted = choose(BYTES, precision or loaded.precision, "precision", "measuring")
     setup = _Setup(
         replace(loaded, card=replace(card, fixed_batch=batch)),
@@ -195,7 +197,8 @@ def _runner(setup: _Setup, tiles: list[Size], offers_bytes: bool = False) -> Run
         return opened(model, setup.backend)
     if model.precision not in ("fp32", setup.precision):
         raise InputError(f"{name}: is stored in {model.precision}; export it in fp32 to time it in {setup.precision}")
-    if setup.precision == "fp16" and not setup.provider:
+    on_cpu = (setup.provider or "cpu").lower().startswith("cpu")
+    if setup.precision == "fp16" and on_cpu:
         raise InputError("neither back end computes in fp16 on a CPU; on a GPU, add --provider cuda or tensorrt")
     note = ""
     if setup.backend == "tvm":
@@ -204,7 +207,7 @@ def _runner(setup: _Setup, tiles: list[Size], offers_bytes: bool = False) -> Run
             return runner
     from targets.backends.converted import in_fp16, in_int8, only_timed
 
-    proto, on_cpu = runnable(model), (setup.provider or "cpu").lower().startswith("cpu")
+    proto = runnable(model)
     if model.precision == "fp32":
         decoding = [node.outputs[0] for node in model.network.nodes if node.decoding]
         proto = in_fp16(proto) if setup.precision == "fp16" else in_int8(name, proto, [setup.images], decoding, on_cpu)
