@@ -80,8 +80,10 @@ def _cautions(workload: Workload, best: Candidate) -> Iterator[str]:
         seen = f" at {amount(best.accuracy.gsd_m, 'm')} a pixel" if best.accuracy.gsd_m else ""
         limited = {"recall", "false_alarms_per_km2"} & workload.budget.limits.keys()
         yield (
-            f"Accuracy is on {best.accuracy.dataset}{seen}. mAP50 is the usual score of a detector, from 0 to 1."
-            + f" Recall is the share of objects found, at a confidence of {workload.confidence:g}." * bool(limited)
+            f"Accuracy is on the data set “{best.accuracy.dataset}”{seen}. "
+            "mAP50 is the usual score of a detector, from 0 to 1."
+            + f" Recall is the share of objects found, at a confidence of {workload.confidence:g}."
+            * bool(limited)
         )
     if best.extrapolates:
         yield f"The latency reaches beyond what was timed, so its interval is wider: {'; '.join(best.extrapolates)}."

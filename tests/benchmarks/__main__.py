@@ -11,7 +11,7 @@ import os
 import tempfile
 from pathlib import Path
 
-PARTS = ("predictions", "commands", "boxes", "backends", "detection", "training")
+PARTS = ("predictions", "studies", "pages", "commands", "boxes", "backends", "detection", "training")
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default: all")
