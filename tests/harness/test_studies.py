@@ -258,3 +258,13 @@ def test_a_cluster_gives_the_local_results_even_when_a_worker_dies(tmp_path, mon
         exclude={"provenance"}
     )
     assert any(candidate.accuracy for candidate in remote.candidates)
+
+
+def test_compare_holds_a_measured_scene_against_its_prediction(command):
+    work = ("yolov5n", "--size", 64, "--scene", 100, "--precision", "fp32", "--json")
+    predicted, measured = command("simulate", *work, "--target", "pi-5"), command("measure", *work, "--seconds", 0)
+    for name, share in (("inside.json", 1), ("slow.json", 50)):
+        Path(name).write_text(json.dumps(measured.json | {"latency_ms": share * predicted.json["latency_ms"]}))
+    Path("predicted.json").write_text(predicted.out)
+    assert "1 of 1 fell inside" in command("compare", "predicted.json", "inside.json").out
+    assert "outside the interval" in command("compare", "predicted.json", "slow.json", status=1).out
