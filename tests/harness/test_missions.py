@@ -1,3 +1,4 @@
+import json
 import math
 import shlex
 import subprocess
@@ -227,3 +228,23 @@ def test_the_cubesat_passes_with_a_fine_camera_and_is_told_what_to_change_with_a
     assert [point.accuracy.gsd_m for point in coarse.resolutions] == [0.5, 1, 2, 4.7]
     assert all(size.pixels == pytest.approx(size.metres / 4.7, abs=0.1) for size in coarse.object_sizes)
     assert run(**applied(keys, coarse.decision.remedies[0]))[1].decision.outcome == "pass"
+
+
+def test_a_designs_scores_count_only_in_their_own_arithmetic_and_at_their_own_threshold(tmp_path):
+    score = {"value": 0.8, "low": 0.7, "high": 0.9}
+    deployed = {"fp16": dict.fromkeys(("map50", "map50_95", "recall", "false_alarms_per_km2"), score)}
+    trained = {
+        "name": "n",
+        "role": "chosen",
+        "member": {"widths": [8, 16, 32], "depths": [1, 1]},
+        "tile_wh": [640, 640],
+    }
+    trained |= {"epochs": 1, "fold_map50": 1, "map50": score, "map50_95": score, "seeds": [], "deployed": deployed}
+    design = {"dataset": "d", "gsd_m": 4.7, "class_count": 1, "scene_wh": [640, 640], "objects_per_scene": 1}
+    design |= {"chip": dict.fromkeys(("target", "unit", "precision", "power_mode"), ""), "profile": "", "recipe": {}}
+    design |= {"aim": "", "met": True, "priced": 1, "training_minutes": 1, "trained": [trained], "map50_gain": score}
+    (tmp_path / "design.json").write_text(json.dumps(design))
+    keys = {"variants": str(tmp_path / "design.json"), "targets": "rtx-4090", "units": "gpu", "mission": MISSION}
+    usual, stricter = (run(**keys, confidence=confidence)[0].candidates for confidence in (0.25, 0.5))
+    assert [(c.model, c.precision, c.recall.value) for c in usual if c.accuracy] == [("designed", "fp16", 0.8)]
+    assert [(c.map50.value, c.recall) for c in stricter if c.accuracy] == [(0.8, None)]
