@@ -35,8 +35,6 @@ class Loaded(Model):
         usual_batch = self.card.fixed_batch or 1
         return graph_of(self.network, self.card.input_size(size_wh), usual_batch if batch is None else batch)
 
-    kernels = graph
-
     def under(self, conventions: Conventions, confidence: float = SCORING_CONFIDENCE) -> Self:
         """The model fed in this way, with any score threshold in its graph lowered to `confidence`."""
         card, proto = conventions.applied(self.card), keeping_scores_above(self.proto, confidence)
