@@ -60,6 +60,8 @@ def fit(start: Start, prepared: Dataset, held_out: Dataset, recipe: Recipe, fold
             epoch, began = len(history) + 1, time.monotonic()
             row = {"epoch": epoch, **trainer.run_epoch(epoch - 1, bar.advance)}
             if (recipe.epochs - epoch) % recipe.check_every_epochs == 0:
+                if epoch < recipe.epochs:
+                    trainer.refresh_statistics()
                 row |= _check(trainer, card, held_out)
             history.append(row | {"seconds": round(time.monotonic() - began, 1)})
             state = trainer.state() | {"history": history}

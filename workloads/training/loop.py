@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.optim.swa_utils import update_bn
 from torch.utils.data import DataLoader, Dataset
 from ultralytics.utils.torch_utils import ModelEMA
 
@@ -21,6 +22,8 @@ from workloads.training.recipe import Recipe
 from workloads.training.replay import Replay
 from workloads.training.samples import Key, Samples
 from workloads.training.split_loss import SplitLoss
+
+_STATISTICS_SAMPLES = 128
 
 
 def learning_rate(recipe: Recipe, epoch: int, step: int, steps_per_epoch: int) -> float:
@@ -116,7 +119,7 @@ class Trainer:
         return {f"{name}_loss": float(mean) for name, mean in zip(self.loss.names, means, strict=True)} | dict(totals)
 
     def step(self, images: Array, labels: Array) -> Array:
-        pixels = torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2).float() / 255
+        pixels = self._pixels(images)
         mixed = (
             torch.autocast(self.device.type, torch.bfloat16) if self.precision == "bf16" else contextlib.nullcontext()
         )
@@ -133,6 +136,21 @@ class Trainer:
         self.ema.update(self.network)
         per_image: Array = terms.detach().cpu().numpy() / len(images)
         return per_image
+
+    @torch.no_grad()
+    def refresh_statistics(self) -> None:
+        """Measure the averaged network's normalisation afresh. While the rate is high, the running figures lag so far
+        behind the weights that a sound network can score nothing.
+        """
+        recipe, network = self.recipe, self.ema.ema
+        keys = [
+            (0, position) for position in range(min(_STATISTICS_SAMPLES, self.samples.steps_per_epoch * recipe.batch))
+        ]
+        batches = (self.samples.batch(keys[k : k + 16], recipe.size_px)[0] for k in range(0, len(keys), 16))
+        update_bn(map(self._pixels, batches), network)
+
+    def _pixels(self, images: Array) -> torch.Tensor:
+        return torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2).float() / 255
 
     def state(self) -> dict[str, Any]:
         replays = [(list(self.replay.pool), self.replay.pending)] * self.ranks
