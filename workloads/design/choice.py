@@ -11,7 +11,7 @@ from workloads.models.family import Member
 T = TypeVar("T")
 _SAME_COST = 1.1  # costs within this ratio are closer than the cost model can tell apart
 _CAPACITIES = (0.4, 0.8)  # of a small and a large network, as shares of the largest that may be trained
-_CATCH_UP = 0.2  # the share of the leading score that a whole run may still make up
+_CATCH_UP = 0.5  # the share of the leading score that a whole run may still make up
 
 
 class Priced(NamedTuple):
@@ -30,7 +30,7 @@ Scores = Mapping[Priced, float]
 
 
 def shortlist(priced: Sequence[Priced], baseline: Priced, effort: Effort, most_cost: float) -> list[Priced]:
-    """For each scale and set of heads, the cheapest small network, and the deepest of the cheapest large ones."""
+    """For each scale and set of heads, the deepest of the cheapest large networks, and a small one if it saves."""
     groups = defaultdict(list)
     trainable = [entry for entry in priced if entry.macs_per_pixel <= effort.most_capacity * baseline.macs_per_pixel]
     for entry in [entry for entry in trainable if entry.cost <= most_cost] or trainable or priced:
@@ -43,15 +43,19 @@ def shortlist(priced: Sequence[Priced], baseline: Priced, effort: Effort, most_c
             for share in _CAPACITIES
         )
         alike = [entry for entry in large if entry.cost <= _SAME_COST * large[0].cost]
-        picked |= {small[0], max(alike, key=lambda entry: sum(entry.member.depths) + (entry.member.stem != "patch"))}
+        deepest = max(alike, key=lambda entry: sum(entry.member.depths) + (entry.member.stem != "patch"))
+        picked |= {deepest, small[0]} if _SAME_COST * small[0].cost < large[0].cost else {deepest}
     return _spread(sorted(picked, key=_cheapest_first), effort.rungs[0][0])
 
 
 def survivors(scores: Scores, bar: float, count: int, share_left: float) -> list[Priced]:
-    """Those that may yet be the cheapest to reach `bar`, spread over their costs. Spare places go by score."""
+    """Those that may yet be the cheapest to reach `bar`, spread over their costs.
+
+    Early scores are noisy, so spare places go to the best of those that would still be worth choosing.
+    """
     hopeful = min(bar, max(scores.values())) * (1 - _CATCH_UP * share_left)
     front = [entry for entry in _front(list(scores), scores.__getitem__) if scores[entry] >= hopeful]
-    enough = next((entry.cost for entry in front if scores[entry] >= _safely(bar)), np.inf)
+    enough = next((entry.cost for entry in front if scores[entry] >= _safely(bar)), front[-1].cost)
     kept = _spread([entry for entry in front if entry.cost <= enough], count)
     others = sorted((entry for entry in scores if entry not in kept), key=lambda e: (e.cost > enough, -scores[e]))
     return sorted([*kept, *others][:count], key=_cheapest_first)
