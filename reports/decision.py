@@ -2,17 +2,18 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
-from typing import Literal, get_args
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress, groupby
+from typing import Any, Literal, NamedTuple, get_args
 
-from reports.record import Accuracy, Candidate, Check, Decision, Figure, Grade, Results, Shortfall
+from reports.record import CAPACITY, Accuracy, Candidate, Check, Decision, Grade, Results, Shortfall
 from reports.verdict import OUTCOMES, outcome_rank
 from reports.wording import listed, number
 
 Tied = Callable[[Accuracy, Accuracy], bool]  # given the higher score first
 Reason = Literal["verdict", "accuracy", "evidence", "energy", "latency", "nothing"]
 _GRADES: tuple[Grade, ...] = get_args(Grade)
+_ALIKE = 1.02  # costs within this factor of the lowest are ties
 
 
 def within_interval(higher: Accuracy, lower: Accuracy) -> bool:
@@ -20,16 +21,46 @@ def within_interval(higher: Accuracy, lower: Accuracy) -> bool:
     return lower.map50.value >= higher.map50.span[0]
 
 
+class _Rule(NamedTuple):
+    name: Reason
+    key: Callable[[Candidate], Any]  # the lowest leads
+    ties: Callable[[Candidate, Candidate], bool] | None = None  # with the leader, although its key is higher
+
+
+def _rules(tied: Tied) -> list[_Rule]:
+    """Costs go by the intervals' upper ends, so that a vague guess wins nothing."""
+
+    def as_accurate(leader: Candidate, other: Candidate) -> bool:
+        return bool(leader.accuracy and other.accuracy and tied(leader.accuracy, other.accuracy))
+
+    return [
+        _Rule("verdict", _verdict_rank),
+        _Rule("accuracy", lambda c: -map50_of(c), as_accurate),
+        _Rule("evidence", lambda c: sum(map(_GRADES.index, _evidence(c).values()))),
+        _Rule("energy", _energy, lambda leader, other: _energy(other) <= _ALIKE * _energy(leader)),
+        _Rule("latency", _latency, lambda leader, other: _latency(other) <= _ALIKE * _latency(leader)),
+        _Rule("nothing", _energy),
+    ]
+
+
+def _tiers(candidates: Iterable[Candidate], rule: _Rule) -> Iterator[list[Candidate]]:
+    """The leader with its ties, then the leader of the rest with its ties, and so on."""
+    equals = [list(group) for _, group in groupby(sorted(candidates, key=rule.key), rule.key)]
+    if not rule.ties:
+        yield from equals
+    while rule.ties and equals:
+        leader, *rest = equals
+        ties = [rule.ties(leader[0], group[0]) for group in rest]
+        yield leader + [candidate for group in compress(rest, ties) for candidate in group]
+        equals = [group for group, tie in zip(rest, ties, strict=True) if not tie]
+
+
 def ranked(candidates: Iterable[Candidate], tied: Tied = within_interval) -> list[Candidate]:
     """Best first: by verdict, then accuracy, then evidence, then energy, then latency."""
-    order: list[Candidate] = []
-    for _, equals in groupby(sorted(candidates, key=_verdict_rank), _verdict_rank):
-        rest = sorted(equals, key=lambda candidate: -map50_of(candidate))
-        while rest:
-            ties = [_as_accurate(rest[0], candidate, tied) for candidate in rest]
-            order += sorted((candidate for candidate, tie in zip(rest, ties, strict=True) if tie), key=_thrift)
-            rest = [candidate for candidate, tie in zip(rest, ties, strict=True) if not tie]
-    return order
+    tiers = [list(candidates)]
+    for rule in _rules(tied):
+        tiers = [part for tier in tiers for part in (_tiers(tier, rule) if len(tier) > 1 else [tier])]
+    return [candidate for tier in tiers for candidate in tier]
 
 
 def _verdict_rank(candidate: Candidate) -> tuple[int, float]:
@@ -53,21 +84,23 @@ def _distance(check: Check) -> float:
     return math.log(max(ratio, 1))
 
 
-def _as_accurate(leader: Candidate, other: Candidate, tied: Tied) -> bool:
-    if not leader.accuracy or not other.accuracy:
-        return leader.accuracy is other.accuracy
-    return map50_of(other) >= map50_of(leader) or tied(leader.accuracy, other.accuracy)
+def _evidence(candidate: Candidate) -> dict[str, Grade]:
+    """The grades of its latency and of each other resource that a limit judges, by name."""
+    checks = [check for check in (candidate.verdict.checks if candidate.verdict else []) if check.limit != CAPACITY]
+    return {"latency": candidate.latency_ms.grade} | {
+        check.requirement.label: check.figure.grade
+        for check in checks
+        if check.figure and check.requirement.resource and check.requirement.field != "latency_ms"
+    }
 
 
-def _thrift(candidate: Candidate) -> tuple[int, float, float]:
-    """By the intervals' upper ends, so that a vague guess wins nothing."""
-    energy = _energy(candidate)
-    grade = _GRADES.index(candidate.latency_ms.grade)
-    return grade, energy.span[1] if energy else math.inf, candidate.latency_ms.span[1]
+def _energy(candidate: Candidate) -> float:
+    figure = candidate.average_power_w or candidate.energy_mj
+    return figure.span[1] if figure else math.inf
 
 
-def _energy(candidate: Candidate) -> Figure | None:
-    return candidate.average_power_w or candidate.energy_mj
+def _latency(candidate: Candidate) -> float:
+    return candidate.latency_ms.span[1]
 
 
 def decide(candidates: Sequence[Candidate], tied: Tied = within_interval) -> Decision | None:
@@ -85,7 +118,8 @@ def decide(candidates: Sequence[Candidate], tied: Tied = within_interval) -> Dec
     )
     if second := next(iter(by_chip[1:] or order[1:]), None):
         decision.runner_up = second.id
-        decision.lost_on, decision.why = _why(best, second, order, tied)
+        decision.lost_on = _lost_on(second, order, tied)
+        decision.why = _why(decision.lost_on, best, second)
     return decision
 
 
@@ -96,29 +130,45 @@ def _shortfall(limit: str, order: Sequence[Candidate]) -> Shortfall:
     return Shortfall(limit=limit, passing=len(order) - unmet, best=min(known, key=known.__getitem__, default=None))
 
 
-def _why(best: Candidate, second: Candidate, order: Sequence[Candidate], tied: Tied) -> tuple[Reason, str]:
-    if second.verdict and _verdict_rank(second) != _verdict_rank(best):
+def _lost_on(second: Candidate, order: Sequence[Candidate], tied: Tied) -> Reason:
+    for rule in _rules(tied):
+        order = next(_tiers(order, rule))
+        if all(candidate is not second for candidate in order):
+            return rule.name
+    return "nothing"
+
+
+def _why(reason: Reason, best: Candidate, second: Candidate) -> str:
+    if reason == "verdict" and second.verdict:
         names = listed(check.requirement.label for check in second.verdict.unmet)
-        if outcome_rank(second) == outcome_rank(best):
-            return "verdict", f"It is further from passing, on {names}."
-        return "verdict", f"It does not pass on {names}."
-    leader = max((c for c in order if _verdict_rank(c) == _verdict_rank(best)), key=map50_of)
-    if not _as_accurate(leader, second, tied):
+        both_miss = outcome_rank(second) == outcome_rank(best)
+        return f"It is further from passing, on {names}." if both_miss else f"It does not pass on {names}."
+    if reason == "accuracy":
         if not second.accuracy:
-            return "accuracy", "It has no known accuracy."
-        return "accuracy", f"It is less accurate: mAP50 {map50_of(second):.3f} against {map50_of(best):.3f}."
-    ours, theirs = _thrift(best), _thrift(second)
-    if ours[0] != theirs[0]:
-        grades = f"{second.latency_ms.grade}, and the choice's is {best.latency_ms.grade}"
-        return "evidence", f"It rests on weaker evidence: its latency is graded {grades}."
-    if theirs[1] == math.inf != ours[1]:
-        return "energy", "It has no known power."
-    if ours[1] != theirs[1]:
-        what, unit = ("power on average", "W") if best.average_power_w else ("energy for a scene", "mJ")
-        return "energy", f"It may need more {what}: up to {number(theirs[1])} {unit} against {number(ours[1])}."
-    if ours[2] != theirs[2]:
-        return "latency", f"It may be slower: up to {number(theirs[2])} ms against {number(ours[2])}."
-    return "nothing", "It is equal in every figure that is compared."
+            return "It has no known accuracy."
+        if map50_of(second) >= map50_of(best):
+            return "It is clearly less accurate than the highest score, and the choice is not."
+        return f"It is less accurate: mAP50 {_against(map50_of(second), map50_of(best))}."
+    if reason == "evidence":
+        ours, theirs = _evidence(best), _evidence(second)
+        name = max(theirs, key=lambda name: _GRADES.index(theirs[name]) - _GRADES.index(ours.get(name, theirs[name])))
+        return (
+            f"It rests on weaker evidence: its {name} is graded {theirs[name]}, and the choice's is {ours.get(name)}."
+        )
+    if reason == "energy":
+        if _energy(second) == math.inf:
+            return "It has no known power."
+        what, unit = ("power on average", " W") if best.average_power_w else ("energy for a scene", " mJ")
+        return f"It may need more {what}: up to {_against(_energy(second), _energy(best), unit)}."
+    if reason == "latency":
+        return f"It may be slower: up to {_against(_latency(second), _latency(best), ' ms')}."
+    return "It ties on every rule, so either would do."
+
+
+def _against(theirs: float, ours: float, unit: str = "") -> str:
+    """With as many digits as it takes to tell them apart."""
+    digits = next((digits for digits in (3, 4, 5) if number(theirs, digits) != number(ours, digits)), 6)
+    return f"{number(theirs, digits)}{unit} against {number(ours, digits)}"
 
 
 def _first_of_each_chip(order: Sequence[Candidate]) -> list[Candidate]:

@@ -76,7 +76,9 @@ GUESS = {"latency_ms": Figure(value=5, low=2, high=12, grade="datasheet")}
         (candidate(50, 0.7), candidate(10, 0.5), "accuracy"),
         (candidate(50, 0.1), candidate(10), "accuracy"),
         (candidate(50, 0.7, **using(9)), candidate(5, 0.72, **GUESS, **using(1)), "evidence"),
-        (candidate(50, 0.7, **using(0.654)), candidate(10, 0.72, **using(0.656)), "energy"),
+        (candidate(50, 0.7, **using(0.654)), candidate(10, 0.72, **using(0.67)), "energy"),
+        (candidate(10, 0.7, **using(0.656)), candidate(50, 0.72, **using(0.654)), "latency"),
+        (candidate(50.5, 0.7, **using(0.654)), candidate(50, 0.7, **using(0.656)), "nothing"),
         (candidate(50, 0.7, **using(2)), candidate(10, 0.7, **using(1, 3)), "energy"),
         (candidate(40, 0.7), candidate(50, 0.701), "latency"),
         (candidate(200), candidate(400), "verdict"),
@@ -85,6 +87,12 @@ GUESS = {"latency_ms": Figure(value=5, low=2, high=12, grade="datasheet")}
 def test_the_choice_and_why_the_runner_up_lost(winner, loser, lost_on):
     decision = decided([loser, winner], latency_ms=100)
     assert (decision.choice, decision.runner_up, decision.lost_on) == (1, 0, lost_on)
+
+
+def test_the_evidence_for_every_judged_figure_counts():
+    guessed, fitted = (Figure(value=5, grade=grade) for grade in ("datasheet", "calibrated"))
+    decision = decided([candidate(power_w=guessed, **using(1)), candidate(power_w=fitted, **using(9))], power_w=10)
+    assert (decision.choice, "its peak power is graded datasheet" in decision.why) == (1, True)
 
 
 def test_a_paired_test_can_part_scores_whose_intervals_overlap():
