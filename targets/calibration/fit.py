@@ -42,7 +42,7 @@ class Problem:
     """The unknowns are logarithms of factors on the starting values: terms, precisions, extras, then sources."""
 
     def __init__(self, observations: Sequence[Observation], start: Possibility, within_peaks: bool) -> None:
-        """`within_peaks` keeps every efficiency under 1, where the peaks are known to be the timed chip's."""
+        """`within_peaks` keeps efficiencies under 1, for a chip file whose peaks are known to be the timed chip's."""
         engine = observations[0].engine
         given = priors_of(engine) | dict.fromkeys(PRECISION_FACTORS, 1.0) | start.parameters
         self._start = given | {t.name: given[t.like] for t in terms_of(engine.unit.kind) if t.like} | start.parameters
@@ -72,7 +72,7 @@ class Problem:
         self._whiten = np.linalg.inv(np.linalg.cholesky(block_diag(_covariance(self._terms), rest)))
         self._least, self._warm = np.full(sum(sizes), -np.inf), np.zeros(sum(sizes))
         for index, term in enumerate(self._terms):
-            if within_peaks and term.power < 0 and self._start[term.name] < 1 and not (term.like and term.is_product):
+            if within_peaks and _has_peak(term, engine.unit.kind):
                 self._least[index] = math.log(self._start[term.name])
 
     def solve(self, used: Array) -> Solution:
@@ -160,6 +160,13 @@ class Problem:
         slopes = np.hstack([by_term, by_term[:, self._products].sum(1, keepdims=True) * self._precisions, by_extra])
         # The model is homogeneous, so its slopes add up to its value.
         return by_term.sum(1) + by_extra.sum(1) + self._unfitted_ms, slopes
+
+
+def _has_peak(term: Term, kind: str) -> bool:
+    """Whether its rate is a published limit. Winograd's short cut can pass a GPU's or a CPU's."""
+    if kind == "gpu":
+        return term.power < 0 and not (term.like and term.is_product)
+    return term.is_product and kind != "cpu"
 
 
 def _covariance(terms: Sequence[Term]) -> Array:

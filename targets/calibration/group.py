@@ -52,8 +52,7 @@ class Group:
         self.observations = observations
         self.measured_ms = np.array([found.timing.latency_ms for found in observations])
         self.starts = [*starts] or (unfitted_possibilities if from_priors else possibilities_of)(engine)
-        # A CPU's Winograd convolutions can pass its peak, and a user may start from a slower chip's file.
-        self._within_peaks = from_priors and engine.unit.kind == "gpu"
+        self._within_peaks = from_priors  # a user may start from a slower chip's file
 
     @cached_property
     def whole(self) -> Fitted:

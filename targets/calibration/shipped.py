@@ -16,6 +16,7 @@ RATIOS = PUBLISHED.with_name("ratios.csv")  # hand-tuned or noisy runs: never fi
 TOGETHER = (
     ("npu", ("hailo-8", "hailo-8l", "pi-5-hailo-8l", "pi-5-hailo-8")),
     ("npu", ("kv260", "zcu102", "zcu104")),
+    ("gpu", ("jetson-nano", "tx2")),
     ("dla", ("agx-orin", "orin-nx")),
 )
 

@@ -73,13 +73,19 @@ def matrix_efficiency(work: Work) -> Amount:
     return work.matrix_ms * ~work["slides"]
 
 
-@term("compute", like="matrix_efficiency", gpu=0.8, npu=0.5, dsp=0.75, cpu=1.3, dataflow=0.6)
+@term("compute", like="matrix_efficiency", gpu=0.8, npu=0.5, dsp=0.75, cpu=1.8, dataflow=0.6)
 def window_efficiency(work: Work) -> Amount:
     """The same for 3×3 convolutions of stride 1, which reuse their input most and may take Winograd's short cut."""
     return work.matrix_ms * work["slides"]
 
 
-@term("compute", gpu=0.2, npu=0.3, dsp=0.3, cpu=0.3, dataflow=0.1)
+@term("compute", cpu=0.7)
+def transform_factor(work: Work) -> Amount:
+    """That short cut transforms its input and output, which eats the gain where channels are few."""
+    return work.matrix_ms * work["slides"] * (32 / work["depth"].clip(32) + 32 / work["columns"].clip(32))
+
+
+@term("compute", gpu=0.2, npu=0.5, dsp=0.3, cpu=0.3, dataflow=0.1)
 def depthwise_efficiency(work: Work) -> Amount:
     """Convolutions with one channel a group, on the vector lanes."""
     lanes = work["groups"]
@@ -133,10 +139,41 @@ def concat_passes(work: Work) -> Amount:
     return work["is_copy"] * np.where(work["concatenates"], 1, _SPLIT_SHARE) * work.reordered_ms
 
 
+@term("memory", gpu=0.5)
+def activation_passes(work: Work) -> Amount:
+    """Trips through DRAM for a transcendental activation that is launched apart from its convolution."""
+    return work["smooth"] * 2 * work["written"] * work["bytes"] * work.spilled_share * work.dram_byte_ms
+
+
+@term("memory", gpu=0.7)
+def padding_passes(work: Work) -> Amount:
+    """Trips to lay out an input whose channels are no multiple of the unit's."""
+    is_odd = work["dense"] & (work["depth"] > 4) & (work["depth"] % work.structure["channel_align"] > 0)
+    return is_odd * work.reordered_ms
+
+
+@term("memory", gpu=1, cpu=1)
+def pool_passes(work: Work) -> Amount:
+    """Further trips that pooling and resizing take, since their windows overlap."""
+    return (work["is_pool"] | work["is_resize"]) * work.reordered_ms
+
+
 @term("fixed", gpu=4000, npu=3000, dsp=30000, cpu=15000, dataflow=500)
 def launch_cycles(work: Work) -> Amount:
     """To start a kernel."""
-    return (~work["is_copy"] + work.passes) * work.cycle_ms
+    return (~work["is_copy"] + work.passes - work["follows"] * (work.unit.kind == "gpu")) * work.cycle_ms
+
+
+@term("fixed", like="launch_cycles", gpu=1000)
+def follower_cycles(work: Work) -> Amount:
+    """The same for a convolution that a GPU's compiler may merge with an earlier one on the same input."""
+    return work["follows"] * work.cycle_ms
+
+
+@term("fixed", gpu=2000)
+def light_cycles(work: Work) -> Amount:
+    """More for a pooling, a softmax or any other kernel that the library has not tuned as it has convolutions."""
+    return ~(work["is_conv"] | work["is_copy"]) * work.cycle_ms
 
 
 @term("fixed", gpu=1000)
@@ -228,10 +265,17 @@ def boundary_factor(work: Work) -> Amount:
     return work.split * cuts * work["written"].sum() * work.link_byte_ms
 
 
-@term("compute", dataflow=2)
+@term("compute", npu=2, dataflow=3)
 def pixel_cycles(work: Work) -> Amount:
-    """For a layer to pass on one pixel, however few its channels."""
-    return (not work.split) * work["rows"] * work["is_conv"] / work.engine.cycles_per_ms
+    """For a layer to pass on a pixel, however few its channels. Several contexts have room to hide this."""
+    at_once = work.unit.pixel_align * work.unit.batch_align * work.engine.cycles_per_ms
+    return (not work.split) * work["rows"] * work["dense" if work.unit.kind == "npu" else "is_conv"] / at_once
+
+
+@term("hold", dataflow=50)
+def stall_factor(work: Work) -> Amount:
+    """Attention waits for whole maps, so a network that has any passes all its activations on more slowly."""
+    return work["is_matmul"].any() * work["written"].sum() * work.lane_byte_ms
 
 
 @term("compute", dataflow=0.05)

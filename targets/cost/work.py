@@ -32,7 +32,8 @@ class Products(NamedTuple):
 @lru_cache(maxsize=2048)
 def columns_of(plan: Plan, away: bool, batch_align: int) -> Columns:
     """The kernels of the main unit, or of its fallback."""
-    own = {name: column[plan.columns["away"] == away] for name, column in plan.columns.items()}
+    columns = plan.columns | {"follows": _followers(plan)}
+    own = {name: column[columns["away"] == away] for name, column in columns.items()}
     filled = padded(plan.batch, batch_align) / plan.batch
     own |= {name: own[name] * filled for name in ("rows", "macs", "read", "written", "vector_ops")}
     depthwise = own["is_conv"] & (own["depth"] == 1) & (own["groups"] > 1)
@@ -44,6 +45,17 @@ def columns_of(plan: Plan, away: bool, batch_align: int) -> Columns:
         "activation_bytes": (own["read"] + own["written"]) * own["bytes"],
         "weight_bytes": own["weights"] * own["bytes"],
     }
+
+
+def _followers(plan: Plan) -> Array:
+    """Convolutions with the same input and window as an earlier one."""
+    firsts: dict[object, int] = {}
+    return np.array(
+        [
+            k.kind == "conv" and firsts.setdefault((next(iter(k.inputs)), k.product.taps, k.product.stride), at) != at
+            for at, k in enumerate(plan.kernels)
+        ]
+    )
 
 
 def padded(values: Amount, step: Amount) -> Array:
