@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from reports.chart import Axis, Chart, Line, Point
 from reports.document import Block, Cell, Code, Fold, Heading, Photo, Table, Text
 from reports.record import HeldOutError, Results
+from reports.record.chips import ResourceError
 from reports.sections.chips import chip_sheets
 from reports.sections.tables import Chips
 from reports.wording import number, percent
@@ -22,6 +23,8 @@ def evidence(chips: Chips) -> Iterator[Block]:
     )
     if results.validation:
         yield Fold("How far the predictions miss, chip by chip", list(_errors(results.validation, chips)))
+    if results.resource_errors:
+        yield Fold("How far power, memory and the CPU's stages miss", [_resource_table(results.resource_errors)])
     yield from chip_sheets(chips)
     if results.skipped:
         yield Fold(
@@ -41,6 +44,14 @@ def _errors(errors: Sequence[HeldOutError], chips: Chips) -> Iterator[Block]:
     yield error_table(errors, chips.cell)
     if any(predicted for error in errors for _, predicted in error.points_ms):
         yield predicted_against_measured(errors, chips.colour)
+
+
+def _resource_table(errors: Sequence[ResourceError]) -> Table:
+    rows = [
+        [e.label, e.left_out, str(e.rows), *map(percent, (e.error, e.baseline_error, e.inside_interval))]
+        for e in errors
+    ]
+    return Table(["Figure", "Left out", "Measurements", "Error", "Work plus a constant", "Inside the interval"], rows)
 
 
 def error_table(errors: Sequence[HeldOutError], chip_cell: Callable[[str], Cell] = Cell) -> Table:

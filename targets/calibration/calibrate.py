@@ -63,7 +63,7 @@ def calibrate(chip: Chip, timings: Sequence[Timing], resolve: Resolve, pooled: P
 def fitted_runtime(group: Group, chip: Chip, pooled: Pooled, origin: Origin) -> Runtime:
     """For one of the chips whose timings are in the group."""
     used = np.array([found.engine.chip.name == chip.name for found in group.observations])
-    runtime = group.observations[used.argmax()].engine.runtime
+    runtime = group.observations[int(used.argmax())].engine.runtime
     error = mean_error(group.model_out.as_sourced_ms[used], group.measured_ms[used])
     fit = summary_of(group, used, half_width(group, pooled, origin == "user", used)).model_copy(
         update={"origin": origin, "mean_error": error and round(error, 4)}

@@ -72,7 +72,9 @@ def _few(fitted: Sequence[Group]) -> dict[str, list[tuple[int, float]]]:
             starts = [start.model_copy(update={"parameters": donor}) for start in group.starts[:1]]
             used = random.permutation(size) < _FEW[count]
             few = Group(
-                [rows.observations[at] for at in np.flatnonzero(used)], False, starts if draw % 2 else group.starts
+                [rows.observations[at] for at in np.flatnonzero(used).tolist()],
+                False,
+                starts if draw % 2 else group.starts,
             )
             extras_ms = np.array([found.extras_ms.sum() for found in rows.observations])
             extras_ms *= (few.whole.extras_ms.sum() + 1e-9) / (extras_ms[used].sum() + 1e-9)

@@ -75,7 +75,7 @@ def trials(groups: Sequence[Group], ratios: Sequence[Observation]) -> Iterator[T
 def ratio_misses(trial: Trial) -> Iterator[tuple[str, float]]:
     """By source, for pairs of timings that differ only by the step: a model's own error cancels in their ratio."""
     setting = _SETTINGS[trial.step]
-    usual, alike = setting(trial.group.observations[trial.used.argmax()]), defaultdict(list)
+    usual, alike = setting(trial.group.observations[int(trial.used.argmax())]), defaultdict(list)
     for found in (*trial.group.observations, *trial.unfitted):
         timing = found.timing
         same = [_SETTINGS[step](found) for step in _SETTINGS if trial.step not in (step, "sibling")]
@@ -85,7 +85,7 @@ def ratio_misses(trial: Trial) -> Iterator[tuple[str, float]]:
         if (start := next((found for found in rows if setting(found) == usual), None)) is not None:
             for found in (found for found in rows if setting(found) != usual):
                 doublings = steps_from(trial.summary, found.engine, found.plan.batch).get(trial.step, 1.0)
-                yield source, abs(_log_miss(trial, found) - _log_miss(trial, start)) / math.sqrt(doublings)
+                yield str(source), abs(_log_miss(trial, found) - _log_miss(trial, start)) / math.sqrt(doublings)
 
 
 def step_widths(found: Sequence[Trial]) -> dict[str, dict[Step, float]]:
@@ -120,7 +120,7 @@ def _key(found: Observation) -> tuple[str, str, str]:
 
 
 def _trial(step: Step, group: Group, used: Array, unfitted: Sequence[Observation]) -> Trial:
-    engine = group.observations[used.argmax()].engine
+    engine = group.observations[int(used.argmax())].engine
     summary = summary_of(group, used, engine.runtime.fit.interval if engine.runtime.fit else 1)
     sibling = {"sibling": engine.chip.name * (step == "sibling")}
     return Trial(step, group, used, group.fit(used), summary.model_copy(update=sibling), unfitted)

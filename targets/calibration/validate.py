@@ -96,7 +96,7 @@ def _validation(
     inside: Sequence[bool | None],
     shown: Array | None = None,
 ) -> Validation:
-    at = np.arange(len(observations)) if shown is None else np.flatnonzero(shown)
+    at = [index for index in range(len(observations)) if shown is None or shown[index]]
     measured_ms, engine = np.array([found.timing.latency_ms for found in observations]), observations[0].engine
     flops_ms, roof_ms = (baseline(observations, parts) for baseline in (flops_plus_constant_ms, roofline_ms))
     detector_ms = np.where([found.is_detector for found in observations], model_ms, np.nan)

@@ -71,7 +71,7 @@ class Runtime(Table):
     # but whatever follows it is one pass. `none`: every operator is a pass.
     fusion: Literal["full", "relu", "elementwise", "none"] = "full"
     timed_on: str = ""  # the sibling chip, where the published timings are not this chip's
-    parameters: dict[str, Positive] = Field(default={})  # by the names in targets/cost/terms.py; default: the priors
+    parameters: dict[str, Positive] = Field(default={})  # by the names in targets/cost/terms; default: the priors
     possibilities: tuple[Possibility, ...] = ()  # in their place, where the structure is a set; the likeliest first
     fit: FitSummary | None = None
     memory: Memory | None = None

@@ -151,7 +151,8 @@ def work_of(plan: Plan, engine: Engine, tariff: Tariff) -> tuple[Work, Array]:
 
 
 def _kernel_ms(parts: Parts) -> Array:
-    return parts["fixed"] + busy_ms(parts["compute"], parts["memory"])
+    result: Array = parts["fixed"] + busy_ms(parts["compute"], parts["memory"])
+    return result
 
 
 def _priced(work: Work, away_ms: Array, tariff: Tariff) -> Inference:

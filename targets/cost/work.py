@@ -6,7 +6,7 @@ An array has one entry for each kernel. Where the unit's structure is a set of p
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from targets.graph.nodes import Array
 from targets.plan import Plan
 
 Columns = dict[str, Array]
-Amount = Array | float
+Amount = Any  # a number or an array, which the formulas mix freely
 
 _GPU_TILES = np.array([(128, 128), (256, 64), (128, 64), (256, 32), (64, 64), (128, 32), (64, 32)], float)
 _CACHE_BYTES_PER_CYCLE = 64  # per core of a GPU or CPU; any other unit's SRAM is as wide as its vectors

@@ -9,9 +9,9 @@ from harness.loading import model_of
 from harness.studies.findings import claim_on
 from targets.chips.engine import Engine
 from targets.chips.store import BUILT_IN, load_chip, read_chip
-from targets.cost import terms
 from targets.cost.inference import price
 from targets.cost.parameters import possibilities_of
+from targets.cost.terms import table
 from targets.errors import TargetError
 from targets.plan import plan
 from tests.graphs import Graph, traced
@@ -75,15 +75,15 @@ def test_an_operator_that_leaves_the_npu_makes_three_partitions_and_two_transfer
 def test_a_new_term_is_one_function(monkeypatch, tmp_path):
     (tmp_path / "chip.toml").write_text(BY_HAND.partition("[units.npu.runtimes")[0])
     before = priced(one_layer(48), Engine.of(read_chip(tmp_path / "chip.toml"))).main_ms
-    monkeypatch.setattr(terms, "TERMS", [*terms.TERMS])
-    terms.terms_of.cache_clear()
+    monkeypatch.setattr(table, "TERMS", [*table.TERMS])
+    table.terms_of.cache_clear()
 
-    @terms.term("hold", npu=7)
+    @table.term("hold", npu=7)
     def waking_ms(work):
         return 1.0
 
     after = priced(one_layer(48), Engine.of(read_chip(tmp_path / "chip.toml"))).main_ms
-    terms.terms_of.cache_clear()
+    table.terms_of.cache_clear()
     assert after == pytest.approx(before + 7)
 
 
