@@ -1,14 +1,19 @@
-"""`targets`: the chips in one table, or one chip's facts, error and sources."""
+"""Chips as tables: all of them, one chip's facts, error and sources, and how a user's board was fitted."""
 
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reports.document import Block, Heading, Items, Table
-from reports.wording import amount, number, percent
+from reports.wording import amount, number, percent, size
 from targets.chips.engine import Engine
 from targets.chips.spec import Chip, Runtime
 from targets.cost import power
 from targets.cost.memory import memory_table
+
+if TYPE_CHECKING:  # it loads SciPy
+    from targets.calibration.board import Calibration
 
 CHIP_FILE = "chip file"  # its kind, for the writer of outputs
 
@@ -66,6 +71,29 @@ def facts(chip: Chip) -> Iterator[Block | str]:
     yield Table(headers, runtimes)
     yield Heading("Sources")
     yield Items([f"{key}: {text}" for key, text in sources_of(chip).items()])
+
+
+def fit_tables(found: "Calibration") -> Iterator[Table]:
+    rows = [
+        [
+            Path(row.timing.model).name + (f" ({row.timing.classes} classes)" if row.timing.classes else ""),
+            size((row.timing.width, row.timing.height)),
+            str(row.timing.batch),
+            row.timing.precision,
+            "ms between batches" if (row.column, row.timing.scope) == ("latency_ms", "throughput") else row.column,
+            number(row.measured),
+            number(row.fitted),
+            *(f"{value / row.measured - 1:+.1%}" if value else "–" for value in (row.fitted, row.held_out)),
+        ]
+        for row in found.readings
+    ]
+    fits = [
+        [o.unit, o.runtime, str(o.timings), *map(percent, (o.error_before, o.error_after, o.error_held_out))]
+        for o in found.outcomes
+    ]
+    headers = ["Model", "Input", "Batch", "Precision", "Figure", "Measured", "Fitted", "Miss", "Miss if left out"]
+    yield Table(headers, rows)
+    yield Table(["Unit", "Runtime", "Timings", "Error before", "Error after", "On a model left out"], fits)
 
 
 def sources_of(chip: Chip) -> dict[str, str]:

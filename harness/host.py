@@ -51,6 +51,10 @@ UNSEEN: Runs = {
 _BUDGET_S, _MOST_ROUNDS = 50, 12
 
 
+def unfitted() -> Chip:
+    return unfitted_host(usable_cores())
+
+
 def host_chip() -> Chip:
     kept = recall(digest(_machine(), code_digest()))
     return Chip.model_validate_json(kept) if kept else calibrate_host()[0]
@@ -59,7 +63,7 @@ def host_chip() -> Chip:
 def calibrate_host(afresh: bool = False) -> tuple[Chip, list["Outcome"]]:
     from targets.calibration.calibrate import calibrate
 
-    chip, outcomes = calibrate(unfitted_host(usable_cores()), _fitted_timings(afresh), resolver(), pooled_errors())
+    chip, outcomes = calibrate(unfitted(), _fitted_timings(afresh), resolver(), pooled_errors())
     keep(digest(_machine(), code_digest()), chip.model_dump_json().encode())
     return chip, outcomes
 
@@ -70,7 +74,7 @@ def validate_host() -> "Validation":
 
     timings = time_networks(FITTED | UNSEEN, 2 * _BUDGET_S)
     seen, unseen = ([timing for timing in timings if timing.model in runs] for runs in (FITTED, UNSEEN))
-    return validate_on_unseen(unfitted_host(usable_cores()), seen, unseen, resolver(), pooled_errors())
+    return validate_on_unseen(unfitted(), seen, unseen, resolver(), pooled_errors())
 
 
 def time_networks(runs: Runs, budget_s: float) -> list[Timing]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, get_args
 
 from harness.chips import chip_of
 from harness.inputs import InputError, Size, SizeLike, Source, optional_size, size_of
@@ -16,10 +16,11 @@ from targets.cost.evidence import Basis, Estimate
 from targets.cost.inference import Inference, price
 from targets.cost.memory import memory_of, startup_of
 from targets.cost.ranges import Range, product
-from targets.cost.scene import SceneCost, alone, price_scene, steady
+from targets.cost.scene import SceneCost, alone, steady
 from targets.cost.stages import SceneWork
 from targets.graph.traced import Graph
 from targets.plan import plan
+from targets.plan.plans import Head
 from workloads.detection.counts import candidates_per_object, count_work
 from workloads.detection.plan import Settings
 from workloads.imagery.enhance import Enhancement
@@ -28,7 +29,6 @@ from workloads.models.card import ModelCard
 USUAL_OBJECTS = 200
 MAX_OBJECTS = 1e9
 _FIGURES = ("latency_ms", "power_w", "peak_power_w", "idle_w", "energy_mj", "memory_mb", "startup_ms")
-Head = Literal["decoded", "raw"]
 
 
 @dataclass(frozen=True)
@@ -196,7 +196,7 @@ def simulate(
     head: Head = "decoded",
 ) -> Prediction:
     """Predict one inference, or with `scene` a whole scene in tiles of `size`, on all of the unit's engines."""
-    if head not in ("decoded", "raw"):
+    if head not in get_args(Head):
         raise InputError(f"the head must be decoded or raw, not {head!r}")
     if scene is None and (overlap is not None or instances not in (None, 1)):
         raise InputError("an overlap or several instances need a scene")
@@ -233,7 +233,7 @@ def predict_each(request: Request, instances: Sequence[int]) -> list[Prediction]
     inference = price(plan(graph, engine, "raw"), engine)
     after = _after_the_network(card, graph, spec.objects) if request.head == "decoded" else {}
     work = SceneWork(math.prod(spec.size_wh), **counts, compressed=spec.compressed, channels=card.channels, **after)
-    scenes = [price_scene(inference, work, count) for count in instances]
+    scenes = [SceneCost(inference, work, count) for count in instances]
     return [
         Prediction(replace(request, instances=count), scene.estimate, inference, work, scene)
         for count, scene in zip(instances, scenes, strict=True)

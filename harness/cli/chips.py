@@ -1,6 +1,5 @@
-"""calibrate and validate."""
+"""targets and calibrate."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +14,36 @@ app = Typer()
 
 
 @app.command()
+def targets(
+    name: Annotated[str | None, Argument(help="A built-in chip or a chip file. Default: list them all.")] = None,
+    out: Annotated[Path | None, Option(metavar="CHIP.toml", help="Write its file, to start your own from.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the built-in chips, or show one chip's facts, error and sources."""
+    from harness.chip_facts import CHIP_FILE, facts, listing
+    from harness.chips import chip_of
+    from targets.backends.runner import usable_cores
+    from targets.chips.host import unfitted_host
+    from targets.chips.store import BUILT_IN, chip_text, load_chip
+    from workloads.outputs import sealed, write_outputs
+
+    if name is None:
+        if out:
+            raise InputError("--out needs the name of a chip, as in `orbitbench targets orin-nx --out my-board.toml`")
+        chips = [*map(load_chip, BUILT_IN), unfitted_host(usable_cores())]
+        if as_json:
+            print_json({"targets": [chip.model_dump(mode="json") for chip in chips]})
+        else:
+            show(listing(chips), "The first of each is the default. `orbitbench targets NAME` shows one chip in full.")
+        return
+    chip = chip_of(name)
+    if out:
+        write_outputs({out: sealed(CHIP_FILE, chip_text(chip))}, [Path(name)])
+    print_json(chip.model_dump(mode="json")) if as_json else show(*facts(chip))
+    tell([f"Wrote {out}."] * bool(out))
+
+
+@app.command()
 def calibrate(
     target: Annotated[str, Option(help="The chip to start from: the same one, or a similar one.")],
     timings: Annotated[
@@ -26,43 +55,22 @@ def calibrate(
     model: Annotated[str | None, Option(help="The model that was timed, where a log does not name its file.")] = None,
     precision: Annotated[str | None, Option(help="Where a log or a row does not say.")] = None,
     power_mode: Annotated[str | None, Option(help="Where a log or a row does not say. Default: the first.")] = None,
+    head: Annotated[str | None, Option(help="raw if box decoding was not timed, or decoded if it was.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Fit a chip to your board: model,width,height,batch,precision, then latency_ms or fps, power_w, memory_mb."""
-    from reports.document import Table
-    from reports.wording import number, percent, size
-    from targets.calibration.refusals import describe, is_odd
+    from harness.chip_facts import fit_tables
 
     if timings and not out:
         raise InputError("give --out, the chip file to write")
-    found = harness.calibrate(timings, target, out, name, model=model, precision=precision, power_mode=power_mode)
+    found = harness.calibrate(
+        timings, target, out, name, model=model, precision=precision, power_mode=power_mode, head=head
+    )
     if as_json:
         print_json({"chip": out and str(out)} | found.as_json())
     else:
-        rows = [
-            [
-                Path(row.timing.model).name + (f" ({row.timing.classes} classes)" if row.timing.classes else ""),
-                size((row.timing.width, row.timing.height)),
-                str(row.timing.batch),
-                row.timing.precision,
-                "ms between batches" if (row.column, row.timing.scope) == ("latency_ms", "throughput") else row.column,
-                number(row.measured),
-                number(row.fitted),
-                *(f"{value / row.measured - 1:+.1%}" if value else "–" for value in (row.fitted, row.held_out)),
-            ]
-            for row in found.readings
-        ]
-        fits = [
-            [o.unit, o.runtime, str(o.timings), *map(percent, (o.error_before, o.error_after, o.error_held_out))]
-            for o in found.outcomes
-        ]
-        headers = ["Model", "Input", "Batch", "Precision", "Figure", "Measured", "Fitted", "Miss", "Miss if left out"]
-        show(
-            Table(headers, rows),
-            Table(["Unit", "Runtime", "Timings", "Error before", "Error after", "On a model left out"], fits),
-            f"Wrote {out}." if out else "",
-        )
-    tell([f"The fit cannot explain this row. {describe(row)}." for row in found.readings if is_odd(row)])
+        show(*fit_tables(found), f"Wrote {out}." if out else "")
+    tell(found.notes)
 
 
 @app.command()
@@ -73,52 +81,8 @@ def validate(
     as_json: options.Json = False,
 ) -> None:
     """Show the error of latency, power and memory on measurements left out of the fits, beside simple baselines."""
-    from harness.resources import validate_resources
-    from harness.studies.findings import held_out_errors
-    from harness.validation import validate_steps
-    from reports.document import Table
-    from reports.html import as_svg
-    from reports.sections.evidence import error_table, predicted_against_measured
-    from reports.wording import percent
-    from targets.calibration.shipped import PUBLISHED
-    from workloads.outputs import check_outputs, mark, write_outputs
+    from harness.cli.validation import show_validation
 
     if plot and plot.suffix.lower() != ".svg":
         raise InputError(f"{plot}: the plot is SVG, so its name must end in .svg")
-    check_outputs({plot: "plot"} if plot else {})
-    found = [asdict(validation) for validation in harness.validate(target or (), timings)]
-    checks = [] if timings else validate_resources(target or ())
-    steps = [] if timings or target else validate_steps()
-    errors = held_out_errors(found)
-    inside = [row["inside_interval"] for each in found for row in each["rows"] if row["inside_interval"] is not None]
-    coverage = sum(inside) / len(inside) if inside else None
-    if plot:
-        write_outputs({plot: as_svg(predicted_against_measured(errors), mark("plot"))})
-    if as_json:
-        others = {"steps": [*map(asdict, steps)], "resources": [*map(asdict, checks)]}
-        print_json({"validations": found, "inside_interval": coverage} | others)
-    else:
-        rows = [
-            [
-                *(check.label, check.left_out, str(len(check.rows))),
-                *map(percent, (check.error, check.baseline_error, check.inside_interval)),
-            ]
-            for check in checks
-        ]
-        headers = ["Figure", "Left out", "Measurements", "Error", "Work plus a constant", "Inside the interval"]
-        step_headers = ["Step from a fit", "Family", "Interval", "Pairs", "Timings", "Error", "Inside the interval"]
-        step_rows = [
-            [
-                *(step.step, step.family, f"a factor of {step.factor:.2f}", str(step.pairs), str(step.timings)),
-                *map(percent, (step.mean_error, step.inside_interval)),
-            ]
-            for step in steps
-        ]
-        show(
-            error_table(errors),
-            "" if coverage is None else f"{coverage:.1%} of {len(inside)} timings lie inside their 90% interval.",
-            Table(step_headers, step_rows) if steps else "",
-            Table(headers, rows) if rows else "",
-        )
-    listed = f"The published measurements, and the reasons why others are unused, are under {PUBLISHED.parents[1]}."
-    tell([*[f"Wrote {plot}."] * bool(plot), *[listed] * (not timings)])
+    show_validation(target or (), timings, plot, as_json)

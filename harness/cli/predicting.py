@@ -1,46 +1,15 @@
-"""targets, models and simulate."""
+"""models and simulate."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option, Typer
+from typer import Option, Typer
 
 import harness
 from harness.cli import options
-from harness.cli.options import print_json, show, tell
+from harness.cli.options import print_json, show
 from harness.inputs import InputError, optional_size, size_of
 
 app = Typer()
-
-
-@app.command()
-def targets(
-    name: Annotated[str | None, Argument(help="A built-in chip or a chip file. Default: list them all.")] = None,
-    out: Annotated[Path | None, Option(metavar="CHIP.toml", help="Write its file, to start your own from.")] = None,
-    as_json: options.Json = False,
-) -> None:
-    """List the built-in chips, or show one chip's facts, error and sources."""
-    from harness.chip_facts import CHIP_FILE, facts, listing
-    from harness.chips import chip_of
-    from targets.backends.runner import usable_cores
-    from targets.chips.host import unfitted_host
-    from targets.chips.store import BUILT_IN, chip_text, load_chip
-    from workloads.outputs import sealed, write_outputs
-
-    if name is None:
-        if out:
-            raise InputError("--out needs the name of a chip, as in `orbitbench targets orin-nx --out my-board.toml`")
-        chips = [*map(load_chip, BUILT_IN), unfitted_host(usable_cores())]
-        if as_json:
-            print_json({"targets": [chip.model_dump(mode="json") for chip in chips]})
-        else:
-            show(listing(chips), "The first of each is the default. `orbitbench targets NAME` shows one chip in full.")
-        return
-    chip = chip_of(name)
-    if out:
-        write_outputs({out: sealed(CHIP_FILE, chip_text(chip))}, [Path(name)])
-    print_json(chip.model_dump(mode="json")) if as_json else show(*facts(chip))
-    tell([f"Wrote {out}."] * bool(out))
 
 
 @app.command()
@@ -126,8 +95,8 @@ def simulate(
             compressed,
             enhancement,
         )
-    elif fit or bilateral or clahe or compressed:
-        raise InputError("--fit, --bilateral, --clahe and --compressed need --scene")
+    elif fit or shrink or bilateral or clahe or compressed:
+        raise InputError("--fit, --shrink, --bilateral, --clahe and --compressed need --scene")
     prediction = harness.simulate(
         model,
         target,

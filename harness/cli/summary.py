@@ -11,8 +11,9 @@ from reports.wording import describe, number, ranged, size
 from targets.cost.inference import Inference
 from targets.cost.power import is_module
 from targets.cost.ranges import Range
-from targets.cost.scene import price_scene, steady
+from targets.cost.scene import SceneCost, steady
 from targets.cost.schedule import Span
+from targets.cost.stages import SceneWork
 
 _BAR_WIDTH = 40
 _OBJECT_COUNTS = (0, 100, 1000, 10_000, 100_000)
@@ -36,35 +37,29 @@ def summary(prediction: Prediction, every_layer: bool) -> Iterator[Block | str]:
     )
     yield from _placement(inference)
     if scene and prediction.work:
-        yield f"Scene    bound by {scene.binds}; the network alone takes {number(scene.network_ms)} ms"
-        spans = scene.timeline()
-        bars = [
-            _bar([span for span in spans if span.stage == stage.name], prediction.latency_ms) for stage in scene.stages
-        ]
-        rows = [
-            [s.name, s.unit, Cell(number(s.busy_ms), tag=s.evidence.basis), bar]
-            for s, bar in zip(scene.stages, bars, strict=True)
-        ]
-        yield Table(["Stage", "Unit", "Busy (ms)", "Timeline; a digit is an instance"], rows)
-        each = prediction.work.candidates / prediction.work.objects if prediction.work.objects else 0
-        works = [replace(prediction.work, objects=count, candidates=count * each) for count in _OBJECT_COUNTS]
-        times = [number(price_scene(inference, work, scene.instances).estimate.latency_ms) for work in works]
-        if each:
-            yield Table(["Objects", *(f"{count:,}" for count in _OBJECT_COUNTS)], [["Latency (ms)", *times]])
+        yield from _scene(scene, prediction.work, inference)
     if every_layer or not scene:
         layers = list(zip(layers_of(inference), planned.kernels, strict=True))
         shown = layers if every_layer else sorted(layers, key=lambda pair: -pair[0].ms)[:5]
         rows = [
-            [
-                layer.name,
-                kernel.operators,
-                "×".join(map(str, kernel.output_shape)),
-                number(layer.ms),
-                layer.bound,
-            ]
+            [layer.name, kernel.operators, "×".join(map(str, kernel.output_shape)), number(layer.ms), layer.bound]
             for layer, kernel in shown
         ]
         yield Table(["Kernel" if every_layer else "Slowest kernels", "Operators", "Output", "ms", "Bound by"], rows)
+
+
+def _scene(scene: SceneCost, work: SceneWork, inference: Inference) -> Iterator[Block | str]:
+    yield f"Scene    bound by {scene.binds}; the network alone takes {number(scene.network_ms)} ms"
+    spans = scene.timeline()
+    rows = [
+        [stage.name, stage.unit, Cell(number(stage.busy_ms), tag=stage.evidence.basis), _bar(spans, stage.name)]
+        for stage in scene.stages
+    ]
+    yield Table(["Stage", "Unit", "Busy (ms)", "Timeline; a digit is an instance"], rows)
+    if work.objects:
+        works = [replace(work, objects=n, candidates=n * work.candidates / work.objects) for n in _OBJECT_COUNTS]
+        times = [number(SceneCost(inference, other, scene.instances).estimate.latency_ms) for other in works]
+        yield Table(["Objects", *(f"{count:,}" for count in _OBJECT_COUNTS)], [["Latency (ms)", *times]])
 
 
 def _graded(found: Range, unit: str) -> str:
@@ -74,7 +69,7 @@ def _graded(found: Range, unit: str) -> str:
 def _resources(prediction: Prediction) -> Iterator[str]:
     chip, memory = prediction.request.engine.chip, prediction.memory
     if prediction.power and prediction.peak_power and prediction.idle and prediction.energy:
-        host = ", with its host" * is_module(chip, next(iter(chip.units)))
+        host = ", with its host" * is_module(chip)
         yield f"Power    {_graded(prediction.power, 'W')}; at the board's input{host}"
         yield f"         {number(prediction.peak_power.value)} W at its peak, {number(prediction.idle.value)} W idle"
         yield f"Energy   {_graded(prediction.energy, 'mJ')}"
@@ -92,7 +87,8 @@ def _placement(inference: Inference) -> Iterator[str]:
     for bound, ms in zip(inference.bounds(), inference.kernel_ms, strict=True):
         spent[bound] += ms
     spent.update({"transfers": inference.transfer_ms, "waiting for the call": inference.call_ms})
-    yield "Network  " + ", ".join(f"{ms / spent.total():.0%} {name}" for name, ms in spent.most_common() if ms)
+    shares = {name: ms / spent.total() for name, ms in spent.most_common()}
+    yield "Network  " + ", ".join(f"{share:.0%} {name}" for name, share in shares.items() if share > 0.005)
     if inference.fallback:
         operators = Counter(
             kernel.nodes[0].op for kernel, away in zip(inference.plan.kernels, inference.away, strict=True) if away
@@ -106,9 +102,9 @@ def _placement(inference: Inference) -> Iterator[str]:
         )
 
 
-def _bar(spans: Sequence[Span], total_ms: float) -> str:
-    cells = ["."] * _BAR_WIDTH
-    for span in spans:
+def _bar(spans: Sequence[Span], stage: str) -> str:
+    cells, total_ms = ["."] * _BAR_WIDTH, spans[-1].end_ms
+    for span in (found for found in spans if found.stage == stage):
         first = min(int(_BAR_WIDTH * span.start_ms / total_ms), _BAR_WIDTH - 1)
         for cell in range(first, max(first + 1, round(_BAR_WIDTH * span.end_ms / total_ms))):
             cells[cell] = str((span.instance + 1) % 10)

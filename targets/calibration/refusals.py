@@ -1,34 +1,45 @@
 """Measurements that no fit should be trusted to explain."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from targets.calibration.calibrate import Outcome
 from targets.calibration.observations import Observation
 from targets.calibration.resources.users import Reading
 from targets.cost.inference import price
+from targets.cost.memory import memory_of
+from targets.cost.power import power_table
 from targets.errors import TargetError
 
 ODD = 1.3  # a row that its own fit misses by this factor is named
-_OTHER_UNIT = 50  # assumed: so far from the starting chip, a timing is in seconds or microseconds
+_OTHER_UNIT = 50  # assumed: so far from the starting chip, a figure is in another unit, such as seconds or milliwatts
+_UNITS = {"latency_ms": "milliseconds", "power_w": "watts", "idle_w": "watts", "memory_mb": "megabytes"}
 _MOST_ERROR = 0.25
 _MOST_NAMED = 5
 
 
-def check_scale(observations: Iterable[Observation]) -> None:
+def check_scale(observations: Sequence[Observation]) -> None:
     """Before the fit, which would otherwise follow a wrong unit all the way."""
-    far = []
+    far: dict[str, list[str]] = {column: [] for column in _UNITS}
     for found in observations:
-        timing, expected_ms = found.timing, found.timed_ms(price(found.plan, found.engine))
-        if not 1 / _OTHER_UNIT < timing.latency_ms / expected_ms < _OTHER_UNIT:
-            far.append(
-                f"{timing.where}: {timing.model} took {timing.latency_ms:.3g} ms, against about {expected_ms:.3g}"
+        timing, table = found.timing, power_table(found.engine.chip)
+        if timing.idle_w and timing.idle_w > (timing.power_w or math.inf):
+            raise TargetError(f"{timing.where}: idle_w is above power_w, which must be all that the board draws")
+        usual = {
+            "latency_ms": found.timed_ms(price(found.plan, found.engine)),
+            "power_w": table and 2 * table.idle_w,
+            "idle_w": table and table.idle_w,
+            "memory_mb": memory_of(found.plan, found.engine).value,
+        }
+        for column, expected in usual.items():
+            if (value := getattr(timing, column)) and expected and not 1 / _OTHER_UNIT < value / expected < _OTHER_UNIT:
+                far[column].append(f"{timing.where}: {timing.model} has {value:.4g}, against about {expected:.3g}")
+    for column, lines in far.items():
+        if lines:
+            raise TargetError(
+                f"these values of {column} are over {_OTHER_UNIT} times from those of the starting chip. Check that "
+                f"they are in {_UNITS[column]}, or start from a chip that is more like yours. {_first(lines)}"
             )
-    if far:
-        raise TargetError(
-            f"these timings are over {_OTHER_UNIT} times from what the starting chip would take. Check that they are "
-            f"in milliseconds, or start from a chip that is more like yours. {_first(far)}"
-        )
 
 
 def is_odd(reading: Reading) -> bool:

@@ -14,6 +14,7 @@ class Draw(Table):
     """What one core of one engine of a unit draws at `clock_mhz`."""
 
     clock_mhz: Annotated[float, Field(gt=0, allow_inf_nan=False)]
+    macs_per_cycle: Annotated[float, Field(gt=0)] | None = None  # its most; a larger core draws more in proportion
     busy_w: Amount  # whenever it runs
     arithmetic_w: Amount = 0  # more, at its peak rate of multiplications
     measured: bool = False

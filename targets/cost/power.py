@@ -1,5 +1,6 @@
 """Watts at the board's input: idle, plus what each unit and the DRAM draw for their work."""
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from targets.chips.spec import Chip
 from targets.chips.store import BUILT_IN, shipped
 from targets.cost.evidence import Basis
 from targets.cost.inference import Inference
-from targets.cost.parameters import possibilities_of
 from targets.cost.ranges import Range, around, common
 from targets.cost.terms import launch_cycles
 
@@ -38,7 +38,7 @@ class Activity(NamedTuple):
     dram_bytes: float = 0
 
 
-def loads_of(inference: Inference, batches: float) -> tuple[Load, ...]:
+def loads_of(inference: Inference, batches: float = 1) -> tuple[Load, ...]:
     return tuple(Load(engine, ms * batches, macs * batches) for engine, ms, macs in _one_batch(inference))
 
 
@@ -46,8 +46,9 @@ def loads_of(inference: Inference, batches: float) -> tuple[Load, ...]:
 def _one_batch(inference: Inference) -> tuple[Load, ...]:
     """Between kernels, while the next is launched, a unit's cores are at rest."""
     busy_ms, macs, name = inference.busy_ms, inference.macs, inference.engine.unit_name
-    cycles = [found.parameters.get("launch_cycles", 0) for found in possibilities_of(inference.engine)]
-    launch_ms = float(inference.weights @ cycles * np.sum(launch_cycles(inference.work)))
+    tariff = inference.tariff
+    cycles = sum(tariff.mean(factor) for term, factor in tariff.factors if term.formula is launch_cycles)
+    launch_ms = cycles * float(np.sum(launch_cycles(inference.work)))
     busy_ms[name] = max(busy_ms[name] - launch_ms, 0)
     return tuple(
         Load(engine, busy_ms[engine.unit_name], macs[engine.unit_name])
@@ -60,6 +61,11 @@ def _at(speed: float) -> float:
     return speed * (_VOLTAGE_FLOOR + (1 - _VOLTAGE_FLOOR) * speed**2)
 
 
+def _core_size(draw: Draw, engine: Engine) -> float:
+    """Over that of the core which the table describes, as in a file that gives a sibling other `tops`."""
+    return max(engine.unit.macs_per_cycle.values()) / draw.macs_per_cycle if draw.macs_per_cycle else 1.0
+
+
 def amounts(activity: Activity, table: Power) -> dict[Term, float]:
     """What multiplies each term of the table."""
     memory_speed = activity.loads[0].engine.dram_gb_per_s / (table.working_gb_per_s or 1e-9) if activity.loads else 0
@@ -70,15 +76,17 @@ def amounts(activity: Activity, table: Power) -> dict[Term, float]:
     }
     for engine, busy_ms, macs in activity.loads:
         name = engine.unit_name
-        scale = engine.cores * _at(engine.clock_mhz / table.units[name].clock_mhz) / activity.ms
+        draw = table.units[name]
+        scale = engine.cores * _core_size(draw, engine) * _at(engine.clock_mhz / draw.clock_mhz) / activity.ms
         at_peak_ms = min(macs / engine.macs_per_ms, busy_ms)
         found[name, "busy_w"] = found.get((name, "busy_w"), 0) + scale * busy_ms
         found[name, "arithmetic_w"] = found.get((name, "arithmetic_w"), 0) + scale * at_peak_ms
     return found
 
 
-def is_module(chip: Chip, unit: str) -> bool:
-    return chip.units[unit].link_gb_per_s is not None
+def is_module(chip: Chip) -> bool:
+    """Or a card: its main unit is joined to a host by a link."""
+    return next(iter(chip.units.values())).link_gb_per_s is not None
 
 
 def role_of(chip: Chip, unit: str) -> str:
@@ -87,17 +95,18 @@ def role_of(chip: Chip, unit: str) -> str:
 
 def rated_power(chip: Chip, shares: Mapping[str, float], rated_w: float, host_w: float) -> Power:
     """From ratings alone. `host_w` is that of the board that holds the CPU: for a module or a card, its host's."""
-    main, units = next(iter(chip.units)), {}
+    units = {}
     for name, unit in chip.units.items():
         role = role_of(chip, name)
         each_w = (host_w if role == "cpu" else rated_w) / unit.cores / unit.engines
         units[name] = Draw(
             clock_mhz=max(mode.clock_mhz.get(name, 1) for mode in chip.power_modes.values()),
+            macs_per_cycle=max(unit.macs_per_cycle.values()),
             busy_w=shares[f"{role} busy_w"] * each_w,
             arithmetic_w=shares[f"{role} arithmetic_w"] * each_w,
         )
     return Power(
-        idle_w=shares["idle_w"] * host_w + is_module(chip, main) * shares["module idle_w"] * rated_w,
+        idle_w=shares["idle_w"] * host_w + is_module(chip) * shares["module idle_w"] * rated_w,
         working_w=shares["working_w"] * host_w,
         working_gb_per_s=max(mode.dram_gb_per_s for mode in chip.power_modes.values()),
         dram_w_per_gb_s=shares["dram_w_per_gb_s"],
@@ -115,7 +124,7 @@ def power_table(chip: Chip) -> Power | None:
     if (own and own.units.keys() >= chip.units.keys()) or rated_w is None:
         return own
     shares, host_w = common().power_shares, rated_w
-    if is_module(chip, next(iter(chip.units))):
+    if is_module(chip):
         host = shipped(chip.host).power if chip.host in BUILT_IN else None
         host_w = host.idle_w / shares["idle_w"] if host else DESKTOP_W
     rated = rated_power(chip, shares, rated_w, host_w)
@@ -134,7 +143,8 @@ def trust(table: Power, engine: Engine) -> tuple[float, Basis]:
     if not (draw and draw.measured):
         return max(width, widths["power, from a label"]), "datasheet"
     if table.measured_on != engine.chip.name:
-        return max(width, widths["power, of a sibling"]), "proxy"
+        # Assumed: a core of another size may be of another process too, so half of that step is in doubt.
+        return math.hypot(max(width, widths["power, of a sibling"]), math.log(_core_size(draw, engine)) / 2), "proxy"
     return (width if engine.power_mode in table.modes else max(width, widths["power, in another mode"])), "calibrated"
 
 
@@ -149,7 +159,7 @@ def power_of(table: Power, engine: Engine, activity: Activity) -> Range | None:
         return around(total_w, width, basis)
     # The label of a card or a module says nothing of its host.
     main = next(iter(engine.chip.units))
-    host_w = is_module(engine.chip, main) * watts(table, (term for term in found.items() if term[0][0] != main))
+    host_w = watts(table, (term for term in found.items() if term[0][0] != main)) if is_module(engine.chip) else 0
     cap_w = max(cap_w, table.idle_w - host_w)
     capped = around(min(total_w, host_w + cap_w), width, basis)
     most_w = around(host_w, width, basis).high + cap_w * _OUTSIDE_THE_CAP

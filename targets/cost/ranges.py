@@ -18,9 +18,6 @@ class Range(NamedTuple):
     high: float
     basis: Basis
 
-    def times(self, factor: float) -> "Range":
-        return Range(self.value * factor, self.low * factor, self.high * factor, self.basis)
-
 
 def around(value: float, width: float, basis: Basis) -> Range:
     """`width` is half of the interval, as a natural logarithm."""

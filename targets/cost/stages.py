@@ -1,13 +1,12 @@
 """The work around the network, priced on a chip's CPU from plain counts.
 
 Each cost is in cycles of one Cortex-A72 core running compiled code such as OpenCV's, and is fitted to
-calibration/data/stages.csv.
+calibration/resources/data/stages.csv.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-
-import numpy as np
+from functools import cache
 
 from targets.chips.engine import Engine
 from targets.cost.evidence import Evidence
@@ -54,14 +53,16 @@ def cycles_per_ms(clock_mhz: float, vector_bytes_per_cycle: float) -> float:
 
 
 def rate_of(cpu: Engine) -> float:
-    return cycles_per_ms(cpu.clock_mhz, float(np.mean(cpu.unit.vector_bytes_per_cycle)))
+    widths = cpu.unit.vector_bytes_per_cycle
+    return cycles_per_ms(cpu.clock_mhz, sum(widths) / len(widths) if isinstance(widths, list) else widths)
 
 
 def cycles(counts: Counts) -> float:
     costs = common().stage_cycles
-    return sum(costs[name] * count for name, count in counts.items())
+    return sum([costs[name] * count for name, count in counts.items()])
 
 
+@cache
 def stage_evidence() -> Evidence:
     """The timings are of other CPUs, and of other people's code."""
     return Evidence("proxy", common().widths["stages"])

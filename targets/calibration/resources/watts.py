@@ -66,9 +66,7 @@ def activity_of(inference: Inference, period_ms: float | None, engines: int = 1,
     period_ms = period_ms or predicted_ms
     busy_ms = min(predicted_ms, period_ms) if paced else period_ms
     stretch = engines * busy_ms / predicted_ms
-    loads = [
-        Load(found.engine, found.busy_ms * stretch, found.macs * engines) for found in power.loads_of(inference, 1)
-    ]
+    loads = [Load(found.engine, found.busy_ms * stretch, found.macs * engines) for found in power.loads_of(inference)]
     cpu = inference.engine.on(inference.engine.chip.cpu)
     loads.append(Load(cpu, (period_ms - busy_ms) / cpu.cores))
     return Activity(period_ms, tuple(loads), inference.dram_bytes * engines)
@@ -100,7 +98,7 @@ class Watts:
     def _owners(self, name: str) -> tuple[str, str]:
         """Whose terms the accelerator takes, and whose the board that holds the CPU."""
         chip, own = self._chips[name], self._boards.get(name, {}).get("like", name)
-        return own, (chip.host or "desktop") if power.is_module(chip, next(iter(chip.units))) else own
+        return own, (chip.host or "desktop") if power.is_module(chip) else own
 
     def _rated(self, name: str, shares: Mapping[str, float] = _SHARES) -> Power:
         def rating_w(owner: str) -> float:
@@ -108,6 +106,8 @@ class Watts:
             return stated or (owner in self._chips and power.label_w(self._chips[owner])) or power.DESKTOP_W
 
         own, host = self._owners(name)
+        if shares["module idle_w"] and (idle_w := self._boards.get(own, {}).get("idle_w")):
+            shares = {**shares, "module idle_w": idle_w / rating_w(own)}
         return power.rated_power(self._chips[own], shares, rating_w(own), rating_w(host))
 
     def _terms(self, name: str) -> dict[Term, list[tuple[Key, float]]]:
@@ -156,7 +156,7 @@ class Watts:
         sources = ", ".join(dict.fromkeys(row.source.split()[0] for row in running + idle))
         fields: dict[str, Any] = {
             "units": {
-                unit: {"clock_mhz": draw.clock_mhz, "measured": any(row.unit == unit for row in running)}
+                unit: draw.model_dump() | {"measured": any(row.unit == unit for row in running)}
                 for unit, draw in self._rated(name).units.items()
                 if unit in self._chips[name].units
             },
@@ -208,7 +208,7 @@ class Watts:
     def _cap_w(self, row: Row) -> float:
         """A prediction stops at the mode's label, so the check does too. A card's label leaves out its host."""
         engine = Engine.of(self._chips[row.chip], power_mode=row.power_mode)
-        is_capped = not (row.clock_mhz or power.is_module(engine.chip, engine.unit_name))
+        is_capped = not (row.clock_mhz or power.is_module(engine.chip))
         return (is_capped and engine.chip.power_modes[engine.power_mode].power_w) or np.inf
 
     def _from_siblings(self, owners: list[Hashable]) -> Array:
