@@ -13,6 +13,7 @@ from targets.errors import TargetError
 
 ODD = 1.3  # a row that its own fit misses by this factor is named
 _OTHER_UNIT = 50  # assumed: so far from the starting chip, a figure is in another unit, such as seconds or milliwatts
+_USUAL_MB = 400  # a lean runtime may sit inside a program that holds gigabytes
 _UNITS = {"latency_ms": "milliseconds", "power_w": "watts", "idle_w": "watts", "memory_mb": "megabytes"}
 _MOST_ERROR = 0.25
 _MOST_NAMED = 5
@@ -29,7 +30,7 @@ def check_scale(observations: Sequence[Observation]) -> None:
             "latency_ms": found.timed_ms(price(found.plan, found.engine)),
             "power_w": table and 2 * table.idle_w,
             "idle_w": table and table.idle_w,
-            "memory_mb": memory_of(found.plan, found.engine).value,
+            "memory_mb": max(memory_of(found.plan, found.engine).value, _USUAL_MB),
         }
         for column, expected in usual.items():
             if (value := getattr(timing, column)) and expected and not 1 / _OTHER_UNIT < value / expected < _OTHER_UNIT:

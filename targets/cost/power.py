@@ -22,6 +22,7 @@ Term = tuple[str, str]  # a unit's name, or "" for the board, and a field of its
 _VOLTAGE_FLOOR = 0.4
 _OUTSIDE_THE_CAP = 1.25  # assumed: a mode caps the module, and the carrier and its regulators can add a quarter
 DESKTOP_W = 300.0  # assumed: the rating of a card's host
+_SMALL_BOARD_W = 10.0  # assumed: that of a module's host, where it is not a built-in chip
 
 
 class Load(NamedTuple):
@@ -85,8 +86,8 @@ def amounts(activity: Activity, table: Power) -> dict[Term, float]:
 
 
 def is_module(chip: Chip) -> bool:
-    """Or a card: its main unit is joined to a host by a link."""
-    return next(iter(chip.units.values())).link_gb_per_s is not None
+    """Or a card: it names a host, or a link joins its main unit to one."""
+    return bool(chip.host) or next(iter(chip.units.values())).link_gb_per_s is not None
 
 
 def role_of(chip: Chip, unit: str) -> str:
@@ -126,7 +127,8 @@ def power_table(chip: Chip) -> Power | None:
     shares, host_w = common().power_shares, rated_w
     if is_module(chip):
         host = shipped(chip.host).power if chip.host in BUILT_IN else None
-        host_w = host.idle_w / shares["idle_w"] if host else DESKTOP_W
+        usual_w = DESKTOP_W if next(iter(chip.units.values())).kind == "gpu" else _SMALL_BOARD_W
+        host_w = host.idle_w / shares["idle_w"] if host else usual_w
     rated = rated_power(chip, shares, rated_w, host_w)
     return own.model_copy(update={"units": rated.units | own.units}) if own else rated
 
@@ -145,7 +147,9 @@ def trust(table: Power, engine: Engine) -> tuple[float, Basis]:
     if table.measured_on != engine.chip.name:
         # Assumed: a core of another size may be of another process too, so half of that step is in doubt.
         return math.hypot(max(width, widths["power, of a sibling"]), math.log(_core_size(draw, engine)) / 2), "proxy"
-    return (width if engine.power_mode in table.modes else max(width, widths["power, in another mode"])), "calibrated"
+    if engine.power_mode not in table.modes:
+        return max(width, widths["power, in another mode"]), "proxy"
+    return width, "calibrated"
 
 
 def power_of(table: Power, engine: Engine, activity: Activity) -> Range | None:

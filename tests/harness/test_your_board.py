@@ -53,6 +53,64 @@ def test_timings_that_no_fit_explains_make_no_chip(command, factors, cause):
     assert not Path("mine.toml").exists()
 
 
+def rows(columns, cells, precision="fp16", runs=RUNS):
+    lines = [f"{model},{side},{side},1,{precision},{cells(model, side)}" for model, side in runs]
+    Path("t.csv").write_text("\n".join([f"model,width,height,batch,precision,{columns}", *lines]))
+    return "t.csv"
+
+
+def took(model, side, target="orin-nx", **options):
+    return harness.simulate(model, target, size=side, **options).latency_ms
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [("12800,,", "are in watts"), (",,1.2", "are in megabytes"), ("5,12,", "idle_w is above power_w")],
+)
+def test_watts_and_megabytes_in_another_unit_make_no_chip(command, cells, cause):
+    path = rows("latency_ms,power_w,idle_w,memory_mb", lambda *run: f"{took(*run)},{cells}")
+    assert cause in command("calibrate", path, "--target", "orin-nx", "--out", "mine.toml", status=2).err
+
+
+@pytest.mark.parametrize("head", ["raw", "decoded"])
+def test_calibrate_finds_out_whether_decoding_was_timed(command, head):
+    runs = [("yolov8n", 640), ("yolov8s", 640), ("yolov8m", 640)]
+    path = rows("latency_ms", lambda *run: 1.1 * took(*run, "a1000", head=head), "int8", runs)
+    found = command("calibrate", path, "--target", "a1000", "--out", "mine.toml", "--json")
+    assert {row["head"] for row in found.json["rows"]} == {head}
+    assert "--head" in found.err
+
+
+def test_measured_watts_narrow_their_own_mode_and_no_other(command):
+    def cells(model, side):
+        found = harness.simulate(model, "orin-nx", size=side, power_mode="15W")
+        return f"{found.latency_ms},{0.9 * found.power_w}"
+
+    path = rows("latency_ms,power_w", cells, runs=[("yolov8n", side) for side in (320, 640, 1024)])
+    harness.calibrate(path, "orin-nx", "mine.toml", power_mode="15W")
+    own, other = (harness.simulate("yolov8n", "mine.toml", power_mode=mode).power for mode in ("15W", "10W"))
+    assert (own.basis, other.basis) == ("calibrated", "proxy")
+    assert own.high / own.value < 1.25 < other.value / other.low
+
+
+def test_a_rate_beside_a_latency_counts_only_where_batches_overlap(command):
+    overlapping, slower = (
+        read_timings(rows("latency_ms,fps,power_w,classes,idle_w", lambda *_, at=fps: f'10,{at},7,"1,000",n/a'))[:2]
+        for fps in (400, 50)
+    )
+    assert [(row.scope, row.latency_ms, row.power_w) for row in overlapping] == [
+        ("throughput", 2.5, 7),
+        ("latency", 10, None),
+    ]
+    assert {(row.scope, row.latency_ms, row.classes, row.idle_w) for row in slower} == {("latency", 10, 1000, None)}
+
+
+def test_a_module_counts_its_host_even_without_a_link(command):
+    module = 'host = "pi-5"\n[power_modes.on]\npower_w = 2\nclock_mhz.npu = 800\n[units.npu]\nkind = "npu"\ntops = 4\n'
+    Path("module.toml").write_text(module)
+    assert harness.simulate("yolov8n", "module.toml").idle_w > harness.simulate("yolov8n", "pi-5").idle_w
+
+
 def test_an_unknown_column_is_refused(tmp_path):
     (tmp_path / "t.csv").write_text("model,width,height,batch,precision,latency_ms,powr_w\nyolo11n,64,64,1,fp16,2,9\n")
     with pytest.raises(ValueError, match="unknown column 'powr_w'; did you mean power_w"):
@@ -72,6 +130,7 @@ def test_trtexec_logs(tmp_path):
     assert read(prebuilt, precision="FP16", model="yolov8n")[0].precision == "fp16"
     for text, cause in (
         (prebuilt, "give --precision"),
+        (LOG.replace("FP16+INT8", "BF16"), "give --precision"),
         (LOG.replace("yolo11n", "best"), "put best.onnx beside the log"),
         (LOG.replace("Streams: 1", "Streams: 4"), "several streams"),
         (LOG[:600], "cut off"),

@@ -27,7 +27,7 @@ class Reading(NamedTuple):
     timing: Timing
     column: str
     fitted: float
-    held_out: float | None  # None with only one model
+    held_out: float | None  # None with only one run
 
     @property
     def measured(self) -> float:
@@ -97,10 +97,11 @@ def _fit(
     terms = dict.fromkeys(term for *_, amounts in rows for term in amounts)
     measured = [getattr(timing, column) for timing, column, _ in rows]
     problem = Sums({term: prior(term) for term in terms}, [amounts for *_, amounts in rows], measured, 0.04)
-    models = list(dict.fromkeys(timing.model for timing, column, _ in rows if column != "idle_w"))
-    groups: list[Hashable] = [
-        -1 if column == "idle_w" else models.index(timing.model) % _MOST_FOLDS for timing, column, _ in rows
-    ]
+    # With one model, each of its sizes and batches is left out in turn.
+    several = len({timing.model for timing, column, _ in rows if column != "idle_w"}) > 1
+    runs = [column != "idle_w" and (t.model if several else (t.width, t.height, t.batch)) for t, column, _ in rows]
+    models = [run for run in dict.fromkeys(runs) if run]
+    groups: list[Hashable] = [models.index(run) % _MOST_FOLDS if run else -1 for run in runs]
     held_out = problem.held_out(groups, np.array([group != -1 and len(models) > 1 for group in groups]))
     fitted = problem.predict()
     misses = np.abs(np.log(np.where(np.isnan(held_out), fitted, held_out) / problem.measured))

@@ -106,8 +106,6 @@ class Watts:
             return stated or (owner in self._chips and power.label_w(self._chips[owner])) or power.DESKTOP_W
 
         own, host = self._owners(name)
-        if shares["module idle_w"] and (idle_w := self._boards.get(own, {}).get("idle_w")):
-            shares = {**shares, "module idle_w": idle_w / rating_w(own)}
         return power.rated_power(self._chips[own], shares, rating_w(own), rating_w(host))
 
     def _terms(self, name: str) -> dict[Term, list[tuple[Key, float]]]:
@@ -169,6 +167,8 @@ class Watts:
         }
         for (unit, field), pairs in self._terms(name).items():
             (fields["units"][unit] if unit else fields)[field] = round(sum(self._values[key] for key, _ in pairs), 4)
+        if idle_w := board.get("idle_w"):  # runs measure only the sum of these two
+            fields |= {"idle_w": idle_w, "working_w": round(fields["working_w"] + fields["idle_w"] - idle_w, 4)}
         return Power.model_validate(fields)
 
     def checks(self) -> list[Check]:
