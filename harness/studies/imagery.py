@@ -9,7 +9,6 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from harness.cache import code_digest, digest, keep, recall
-from harness.conventions import settle
 from harness.loading import Loaded
 from harness.studies.spec import WorkloadSpec
 from reports.record import Mission
@@ -25,14 +24,16 @@ from workloads.scoring.run import require_images
 
 _KEY = "`data_gsd_m`"
 _CONVENTIONS = TypeAdapter(Conventions)
-_LIBRARIES = ("numpy", "scipy", "onnx", "opencv", "pillow", "rasterio", "shapely")
+_LIBRARIES = (
+    *("numpy", "scipy", "onnx", "onnx-ir", "onnxruntime", "onnxruntime-gpu", "pillow", "rasterio", "shapely"),
+    *(f"opencv-{kind}{headless}" for kind in ("python", "contrib-python") for headless in ("", "-headless")),
+)
 
 
 @cache
 def library_versions() -> list[str]:
-    """Of those that a score passes through, under whichever name each was installed, such as onnxruntime-gpu."""
-    found = (f"{each.name} {each.version}".lower() for each in metadata.distributions())
-    return sorted({text for text in found if text.startswith(_LIBRARIES)})
+    """Of those that a score passes through."""
+    return [f"{name} {found.version}" for name in _LIBRARIES for found in metadata.distributions(name=name)]
 
 
 class View(NamedTuple):
@@ -86,6 +87,8 @@ class Imagery:
         asked = (Settings(fit=spec.fit), self.training, spec.rename, spec.bands or None)
         key = digest(code_digest(), library_versions(), card.name, model.digest, self._key, asked[0], asked[2:])
         if (kept := recall(key)) is None:
+            from harness.conventions import settle  # it loads ONNX Runtime
+
             keep(key, kept := _CONVENTIONS.dump_json(replace(settle(model, *asked), trials=())))
         return _CONVENTIONS.validate_json(kept)
 

@@ -5,7 +5,6 @@ from functools import cached_property
 
 from harness.cache import code_digest, digest
 from harness.evaluation import Evaluation, Scoring, score_model
-from harness.radiation import try_upsets
 from harness.studies.imagery import View, library_versions
 from harness.studies.subjects import Subject
 from reports.record import Accuracy, Figure, Record
@@ -69,6 +68,8 @@ class UpsetJob:
         return f"flipping bits of {self.scoring.subject.label}"
 
     def __call__(self) -> bytes:
+        from harness.radiation import try_upsets  # slow to load, and a cached study does not need it
+
         job = self.scoring
         found = try_upsets(job.subject.load(), job.view.scored, job.how, flips=self.flips, totals=())
         share = Figure(value=found.harmful_share, low=found.harmful_low, high=found.harmful_high, grade="measured")
