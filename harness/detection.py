@@ -1,6 +1,6 @@
 """`detect`: tiled detection, really executed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -162,7 +162,10 @@ def sources_of(images: Image | Sequence[Image]) -> tuple[list[Path | Array], lis
     """Each file and array, with folders expanded, and notes on what was left out of them."""
     sources: list[Path | Array] = []
     notes: list[str] = []
-    for image in [images] if isinstance(images, Source | np.ndarray) else images:
+    is_many = isinstance(images, Iterable) and not isinstance(images, Source | np.ndarray)
+    for image in images if is_many else [images]:  # type: ignore[union-attr]
+        if not isinstance(image, Source | np.ndarray):
+            raise InputError(f"an image is a path or a NumPy array, not a {type(image).__name__}")
         if isinstance(image, Source) and Path(image).is_dir():
             from workloads.data.pairing import images_in
 

@@ -17,7 +17,7 @@ from workloads.detection.plan import SCORING_CONFIDENCE, Settings
 from workloads.imagery.camera import Camera
 from workloads.imagery.stretch import Limits
 from workloads.scoring.bootstrap import Spread, spread_of
-from workloads.scoring.classes import to_dataset_classes
+from workloads.scoring.classes import check_numbering, to_dataset_classes
 from workloads.scoring.matching import Matching
 from workloads.scoring.operating import OperatingPoint, operating_point
 from workloads.scoring.precision import scores_of
@@ -167,7 +167,10 @@ def score_model(
     runner = open_runner(loaded, how.backend, None, tiles, how.provider, rounding=rounding, offers_bytes=True)
     detector = detector_for(loaded, runner)
     results = detect_all(detector, data, settings, how.bands, notes=notes)
-    found, mismatches = to_dataset_classes([r.boxes for r in results], detector.class_names, data, name, how.rename)
+    found = [result.boxes for result in results]
+    if not how.rename:
+        check_numbering(found, detector.class_names, data, name)
+    found, mismatches = to_dataset_classes(found, detector.class_names, data, name, how.rename)
     return _scored(data, found, notes + run_notes(loaded, runner, results) + mismatches, how, precision)
 
 

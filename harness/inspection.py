@@ -116,13 +116,13 @@ def _of_detector(
         conventions = settle(model, settings, scenes, rename, bands, doubting=True)
         notes += [
             *scenes.notes,
-            f"Each way was tried on {conventions.scenes} scenes from the data set “{scenes.name}”.",
+            f"Each way was tried on {conventions.scenes} of the scenes of the data set “{scenes.name}”.",
         ]
         if overruled := [
             key for key in CONVENTIONS if key not in own.unstated and getattr(own, key) != getattr(conventions, key)
         ]:
             notes.append(
-                f"What the model states ({', '.join(overruled)}) scores clearly worse. Use --out to correct it."
+                f"The {' and '.join(overruled)} that the model states scored clearly worse. --out saves what won."
             )
     card = conventions.applied(own)
     outputs, layout = probe(card, trial_runner(model).run), conventions.layout

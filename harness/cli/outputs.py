@@ -10,7 +10,7 @@ from harness.inputs import InputError
 from workloads.boxes import Boxes
 from workloads.data import detections as formats
 from workloads.imagery.draw import drawing
-from workloads.imagery.scene import PICTURE_SUFFIXES, Scene
+from workloads.imagery.scene import IMAGE_SUFFIXES, PICTURE_SUFFIXES, Scene
 from workloads.outputs import check_outputs, write_outputs
 
 _Maker = Callable[[Sequence[Path], Sequence[Boxes], Sequence[str]], str | bytes]
@@ -32,8 +32,11 @@ class Wanted:
             raise InputError("two images have the same name, so the files written could not tell them apart")
         named = [(self.coco, formats.COCO_KIND), (self.dota, formats.DOTA_KIND), (self.geojson, formats.GEOJSON_KIND)]
         kinds = [(path, kind) for path, kind in named if path] + [(path, "drawing") for path in drawn]
-        if len(dict(kinds)) < len(kinds):
-            raise InputError("two outputs have the same name")
+        given = [path for path in (self.coco, self.dota, self.geojson, self.pictures) if path]
+        if twice := [path for path in given if given.count(path) > 1]:
+            raise InputError(f"{twice[0]}: is named for two outputs; give each its own name")
+        if self.geojson:
+            formats.geojson(self.images, [Boxes.of()] * len(self.images), ())  # refuses a scene with no position
         check_outputs(dict(kinds), [*self.images, *self.model_files])
 
     def write(self, found: Detections, open_scene: Callable[[Path], AbstractContextManager[Scene]]) -> None:
@@ -52,7 +55,9 @@ class Wanted:
     def _picture_names(self) -> list[Path]:
         if self.pictures is None:
             return []
-        if self.pictures.suffix.lower() not in PICTURE_SUFFIXES:
+        if (suffix := self.pictures.suffix.lower()) not in PICTURE_SUFFIXES:
+            if suffix in (*IMAGE_SUFFIXES, ".pdf", ".svg") and not self.pictures.is_dir():
+                raise InputError(f"{self.pictures}: a drawing's name ends in one of {', '.join(PICTURE_SUFFIXES)}")
             return [self.pictures / f"{image.stem}-detections.jpg" for image in self.images]
         if len(self.images) > 1:
             raise InputError(f"{self.pictures}: several images need a folder to draw into")

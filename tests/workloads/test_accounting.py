@@ -165,7 +165,7 @@ def test_a_disturbed_set_gives_the_clean_score_or_names_the_cause(tmp_path, kind
             assert first in HARMFUL or kind == "darknet", (names, refusal)
             assert root.name in refusal
         elif first == "label deleted":  # which is also how YOLO and VOC say that a scene is empty
-            assert any("want of a label file" in note for note in found.notes)
+            assert any("no label file" in note for note in found.notes)
         else:
             assert (found.map50_95, len(found.dataset.samples)) == (pytest.approx((1 + 51 / 101) / 2), 4), names
             accounted = [*found.dataset.files, *(path for paths in left_out(found.dataset).values() for path in paths)]
@@ -219,6 +219,7 @@ def test_parts_that_lie_deeper_down_are_not_mixed(tmp_path):
     for part in STEMS:
         put(tmp_path / f"data/{part}/a.png")
         put(tmp_path / f"data/{part}/a.txt", "0 0.5 0.5 0.1 0.1")
+    put(tmp_path / "notes/about.md", "Two parts.")
     with pytest.raises(WorkloadError, match="several parts"):
         load_dataset(tmp_path)
 

@@ -67,6 +67,9 @@ EXPORTS = {
     "yolov8 with corners": ("yolov8", [rows([*BOX, 0.1, SCORE], rest=[9, 9, 12, 12, 0, 0]).transpose(0, 2, 1)], {}),
     "yolox": ("yolox", [rows([*OFFSETS, 0.9, 0.1, 0.8], rest=[0.5, -0.5, 0, 0, 0, 0.2, 0.2])], {}),
     "yolo-nas": ("boxes-scores", [rows(BOX), rows([0.1, SCORE])], {}),
+    "centres apart": ("boxes-scores", [rows(one).transpose(0, 2, 1) for one in ([0.1, SCORE], [30, 20, 20, 10])], {}),
+    "yolo-nas, flat": ("yolo-nas-rows", [[[0, *BOX, SCORE, 1]]], {}),
+    "without nms": ("torchvision", [rows(BOX, rest=BOX), rows([SCORE], rest=0.5)[..., 0], np.ones((1, CELLS))], {}),
     "yolo26": ("corners", [rows([*BOX, SCORE, 1], 300)], {"end2end": True}),
     "bare rows": ("corners", [[[*BOX, SCORE, 1]]], {}),
     "yolov7": ("yolov7-rows", [[[0, *BOX, 1, SCORE]]], {}),
@@ -75,6 +78,7 @@ EXPORTS = {
     "labels first": ("torchvision", [[[1]], [[BOX]], [[SCORE]]], {}),
     "mmdeploy": ("torchvision", [[[[*BOX, SCORE]]], [[1]]], {}),
     "rt-detr": ("rt-detr", [rows([*SHARES, SCORE, 1], 300)], {}),
+    "rt-detr, selecting": ("rt-detr", [rows([*SHARES, SCORE, 1], 300)], {"stride": 32, "end2end": True}),
     "older rt-detr": ("rt-detr", [rows([*SHARES, 0.1, SCORE], 300)], {"description": "Ultralytics rtdetr-l model"}),
     "detr": ("detr", [rows(np.log([8, 72, 20]), 100, [-5, -5, 5]), rows(SHARES, 100)], {}),
     "deformable detr": ("detr-sigmoid", [rows(SHARES, 100), rows([-9, logit(SCORE)], 100, -9)], {}),
@@ -121,6 +125,34 @@ def test_raw_heads_with_anchors_ask_for_them(tmp_path, maps):
     with pytest.raises(WorkloadError, match=r"anchors = \[\[10, 13"):
         harness.detect(model, BLACK)
     the_box(model_file(model, ANCHORS))
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [{"names": "car, ship"}, {"stride": [8, 16, 32]}, {"stride": 32.0, "imgsz": "64x64"}, {"task": "object-detection"}],
+)
+def test_metadata_is_read_as_other_tools_write_it(tmp_path, metadata):
+    the_box(constant_detector(tmp_path / "m.onnx", *EXPORTS["yolov8"][1], **{"names": NAMES} | metadata), "ship")
+
+
+def test_names_follow_the_numbers_that_a_model_gives(tmp_path):
+    the_box(constant_detector(tmp_path / "a.onnx", *EXPORTS["yolo26"][1], names={1: "a", 2: "b"}, end2end=True), "a")
+    model = constant_detector(tmp_path / "b.onnx", *EXPORTS["yolov8"][1])
+    the_box(model_file(model, 'classes = ["ship"]', "first_class = 1"), "ship")
+    with pytest.raises(WorkloadError, match="names of all its classes"):  # and not read as an objectness
+        harness.detect(model_file(model, 'classes = ["ship"]'), BLACK, harness.Settings(confidence=0.01))
+
+
+def test_shares_of_the_input_are_never_taken_for_pixels(tmp_path):
+    shares = np.divide(BOX, 64)
+    the_box(model_file(constant_detector(tmp_path / "a.onnx", [[[*shares, SCORE, 1]]]), 'layout = "corners"'))
+    with pytest.raises(WorkloadError, match="decode function"):
+        harness.detect(constant_detector(tmp_path / "b.onnx", [[shares]], [[SCORE]], [[1]]), BLACK)
+
+
+def test_a_batch_with_no_detections_is_an_empty_scene(tmp_path):
+    model = constant_detector(tmp_path / "m.onnx", np.zeros((1, 0, 5)), np.zeros((1, 0)))
+    assert harness.detect(model, BLACK).records() == []
 
 
 def test_two_possible_readings_are_refused_with_the_lines_that_settle_it(tmp_path):
@@ -274,7 +306,7 @@ def test_every_form_of_input_is_fed_and_priced_alike(tmp_path, shape, kind, band
 )
 def test_further_inputs_are_filled_in(tmp_path, name, line, corner):
     g = Graph()
-    row = g("Concat", [[0.0, 0]], g("Cast", name, to=TensorProto.FLOAT), [[SCORE, 1]], axis=1)
+    row = g("Concat", [[0.0, 0]], g("Add", g("Cast", name, to=TensorProto.FLOAT), 5.0), [[SCORE, 1]], axis=1)
     model = g.model(g("Add", g("Mul", g("ReduceMean", "image", keepdims=0), 0.0), row), imgsz=[32, 64])
     model.graph.input.insert(0, helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", 2]))
     onnx.save(model, path := tmp_path / "m.onnx")
@@ -282,7 +314,7 @@ def test_further_inputs_are_filled_in(tmp_path, name, line, corner):
         with pytest.raises(WorkloadError, match=r'inputs = \{ "mine"'):
             harness.detect(path, BLACK)
     (found,) = harness.detect(model_file(path, line, 'layout = "corners"'), BLACK[:32]).records()
-    assert found["box"][2:] == np.minimum(corner, [64, 32]).tolist()
+    assert found["box"][2:] == np.minimum(np.add(corner, 5), [64, 32]).tolist()
 
 
 def test_thresholding_first_changes_no_box(scenes):

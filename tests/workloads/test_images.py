@@ -224,6 +224,42 @@ def test_eight_bits_in_a_wider_type_stay_as_they_are_and_a_stretch_can_be_given(
         assert scene.window((0, 0, 3, 1))[0, :, 0].tolist() == [0, 50, 255]
 
 
+@pytest.mark.parametrize(
+    ("fill", "where"),
+    [(-9999, np.s_[20:30, 20:30]), (65535, np.s_[9:50, :9]), (1e20, np.s_[:9]), (np.inf, np.s_[:9]), (0, np.s_[9:])],
+)
+def test_unmarked_fill_is_read_as_if_it_were_masked(fill, where):
+    scene = np.random.default_rng(0).integers(300, 4000, (64, 64, 3)).astype(np.float32)
+    scene[where] = fill
+    assert (read_rgb(scene) == read_rgb(np.ma.masked_equal(scene, np.float32(fill)))).all()
+
+
+def test_negative_four_bit_and_named_bands_are_read_as_they_are_shown(tmp_path):
+    levels = np.random.default_rng(0).integers(0, 16, (3, 8, 8), np.uint8)
+    shape = {"driver": "GTiff", "width": 8, "height": 8, "dtype": "uint8", "transform": rasterio.Affine.scale(2)}
+    with rasterio.open(tmp_path / "a.tif", "w", count=1, nbits=4, photometric="MINISWHITE", **shape) as file:
+        file.write(15 - levels[:1])
+    assert (read_rgb(tmp_path / "a.tif")[..., 0] == levels[0] * 17).all()
+    with rasterio.open(tmp_path / "b.tif", "w", count=3, **shape) as file:
+        file.write(levels[::-1])
+        file.descriptions = "Blue", "Green", "Red"
+    assert (read_rgb(tmp_path / "b.tif") == levels.transpose(1, 2, 0)).all()
+
+
+def test_a_box_around_a_pole_is_a_cap(tmp_path):
+    place = {"crs": "EPSG:3413", "transform": rasterio.Affine(100, 0, -400, 0, -100, 400)}
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 8, 8, 1, dtype="uint8", **place):
+        pass
+    (found,) = json.loads(geojson([tmp_path / "a.tif"], [Boxes.of([[1, 2, 7, 5]], [0], [1])], ["floe"]))["features"]
+    west, south, east, north = shapely.geometry.shape(found["geometry"]).bounds
+    assert (west, east, north, 89.99 < south < 90) == (-180, 180, 90, True)
+
+
+def test_an_array_with_its_bands_first_is_not_taken_for_three_rows():
+    with pytest.raises(WorkloadError, match="bands first"):
+        read_rgb(np.zeros((3, 64, 64), np.uint8))
+
+
 def test_saturation_that_reaches_a_corner_is_not_fill():
     cloud = np.linspace(90_000, 0, 400).clip(0, 65535).astype(np.uint16)[None].repeat(9, 0)
     assert read_rgb(cloud)[0, 0, 0] == 255

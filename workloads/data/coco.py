@@ -11,7 +11,7 @@ from typing_extensions import NotRequired, TypedDict  # noqa: UP035 - pydantic n
 
 from workloads.boxes import Boxes
 from workloads.data.dataset import Dataset, Sample, distinct_names
-from workloads.data.listing import child, split_folders, split_of, split_of_folder
+from workloads.data.listing import IMAGE_FOLDERS, child, split_folders, split_of, split_of_folder
 from workloads.data.pairing import find_images
 from workloads.errors import WorkloadError
 from workloads.files import validated
@@ -112,7 +112,7 @@ def _image_folders(path: Path) -> list[Path]:
     roots = [path.parent]
     if not split_of_folder(path.absolute().parent.name):
         roots.append(path.absolute().parent.parent)
-    general = [folder for root in roots if (folder := child(root, "images", "data")) and folder.is_dir()][:1]
+    general = [folder for root in roots if (folder := child(root, *IMAGE_FOLDERS, "data")) and folder.is_dir()][:1]
     homes = [*roots, *general]
     own = [folder for home in homes if (folder := child(home, path.stem.rpartition("_")[2])) and folder.is_dir()]
     split = split_of(path.stem)

@@ -92,15 +92,19 @@ def _features(image: Path, boxes: Boxes, names: Sequence[str]) -> list[dict[str,
 
 def _geometry(ring: Array) -> dict[str, Any]:
     """As RFC 7946 asks: anticlockwise, and cut in two where it crosses the antimeridian."""
+    if abs(wrapped(np.roll(ring[:, 0], 1) - ring[:, 0]).sum()) > 180:  # it goes round a pole
+        ring, pole = ring[np.argsort(ring[:, 0])], np.copysign(90, ring[0, 1])
+        cap = np.array([[-180, pole], [-180, ring[0, 1]], *ring, [180, ring[0, 1]], [180, pole]])
+        return {"type": "Polygon", "coordinates": _closed(cap)}
     ring = ring[0] + wrapped(ring - ring[0])
     if np.abs(ring[:, 0]).max() <= 180:
         return {"type": "Polygon", "coordinates": _closed(ring)}
-    moved = (shapely.Polygon(np.add(ring, (shift, 0))) for shift in (0, -360, 360))
-    parts = [shapely.clip_by_rect(polygon, -180, -90, 180, 90) for polygon in moved]
-    polygons = [_closed(shapely.get_coordinates(part)[:-1]) for part in parts if not part.is_empty]
+    moved = (shapely.MultiPoint(np.add(ring, (shift, 0))).convex_hull for shift in (0, -360, 360))
+    parts = [polygon.intersection(shapely.box(-180, -90, 180, 90)) for polygon in moved]
+    polygons = [_closed(shapely.get_coordinates(part)[:-1]) for part in parts if part.area]
     return {"type": "MultiPolygon", "coordinates": polygons}
 
 
 def _closed(ring: Array) -> list[Any]:
-    ring = ring if np.linalg.det(ring[1:3] - ring[0]) >= 0 else ring[::-1]
+    ring = ring if shapely.LinearRing(ring).is_ccw else ring[::-1]
     return [np.vstack([ring, ring[0]]).round(8).tolist()]

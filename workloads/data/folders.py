@@ -11,14 +11,25 @@ import numpy as np
 from workloads.data import dota, voc, yolo
 from workloads.data.dataset import Dataset
 from workloads.data.lines import label_lines
-from workloads.data.listing import Split, child, choose_part, counted, files_in, folders_in, some, split_of_folder
+from workloads.data.listing import (
+    IMAGE_FOLDERS,
+    LABEL_FOLDERS,
+    Split,
+    child,
+    choose_part,
+    counted,
+    files_in,
+    folders_in,
+    parts_among,
+    some,
+    split_of,
+    split_of_folder,
+)
 from workloads.data.pairing import Pair, pair
 from workloads.data.settings import Settings
 from workloads.errors import WorkloadError
 from workloads.files import read_json
 from workloads.imagery.scene import IMAGE_SUFFIXES
-
-IMAGE_FOLDERS = ("images", "jpegimages")
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ def read_folders(path: Path, places: Sequence[Path], wanted: Wanted, settings: S
             pairs += [(image, found.get(image)) for image in images]
     listings = [place for place in places if place.is_file()]
     if parts := _image_sets(path):
-        listings.append(wanted.part(parts, path / "ImageSets" / "Main"))
+        listings.append(wanted.part(parts, next(iter(parts.values())).parent))
         pairs = voc.listed(pairs, listings[-1])
     if listings and not pairs:
         raise WorkloadError(f"{listings[-1]}: lists no images")
@@ -77,7 +88,7 @@ def read_pairs(path: Path, pairs: list[Pair], wanted: Wanted, settings: Settings
         hint = f"; name one of its folders: {some(inner)}" if inner else ""
         raise WorkloadError(f"{path}: no YOLO, COCO, DOTA, Pascal VOC, SPARK or SPEED labels found{hint}")
     if bare := [image for image, label in pairs if image and not label]:
-        wanted.notes.append(f"Taken to hold no objects, for want of a label file: {counted(bare, 'image')}.")
+        wanted.notes.append(f"Images with no label file are taken as empty scenes: {counted(bare, 'image')}.")
     if wanted.most:
         labelled = [pair for pair in pairs if pair[1]]
         pairs = [labelled[index] for index in np.random.default_rng(0).permutation(len(labelled))[: wanted.most]]
@@ -86,18 +97,21 @@ def read_pairs(path: Path, pairs: list[Pair], wanted: Wanted, settings: Settings
     elif dota.is_dota(labels, next((fields for label in labels for _, fields in label_lines(label)), [])):
         dataset = dota.read(path, pairs)
     else:
-        dataset = yolo.read(path, pairs, settings if settings and "names" in settings.values else Settings.around(path))
+        if not (settings and "names" in settings.values):
+            settings = Settings.around(path, labels[0].parent)
+        dataset = yolo.read(path, pairs, settings)
     return replace(dataset, label_files=(*dataset.label_files, *labels))
 
 
 def _label_folders(images: Path) -> list[Path]:
-    """The last `images` in the path becomes `labelTxt`, `labels` or `Annotations`."""
+    """An `images` in the path becomes `labelTxt`, `labels` or `Annotations`, and `val_images` becomes `val_labels`."""
     whole = Path(os.path.abspath(images))  # noqa: PTH100 - `images` may be a link, whose own name counts
-    top = next((folder for folder in (whole, *whole.parents) if folder.name.lower() in IMAGE_FOLDERS), None)
-    places = [(top.parent, whole.relative_to(top).parts)] if top else []
-    found = []
-    for parent, tail in [*places, (images, ())]:
-        for folder in (dota.label_folder(parent), child(parent, "labels"), child(parent, "annotations")):
+    tops = [folder for folder in (whole, *whole.parents) if folder.name.lower() in IMAGE_FOLDERS]
+    twins = [whole.name.lower().replace("images", word) for word in LABEL_FOLDERS]
+    twin = child(whole.parent, *twins) if split_of(whole.name) and "images" in whole.name.lower() else None
+    found = [twin] if twin else []
+    for parent, tail in [*((top.parent, whole.relative_to(top).parts) for top in tops), (images, ())]:
+        for folder in (dota.label_folder(parent), *(child(parent, word) for word in LABEL_FOLDERS)):
             for part in tail:
                 folder = folder and child(folder, part)
             found += [folder] if folder and folder.is_dir() else []
@@ -106,16 +120,18 @@ def _label_folders(images: Path) -> list[Path]:
 
 def _require_one_part(place: Path, images: Sequence[Path]) -> None:
     inner = {name for folder in {image.parent for image in images} for name in folder.relative_to(place).parts}
-    parts = sorted(filter(split_of_folder, inner))
-    if len(set(map(split_of_folder, parts))) > 1:
+    if len(set(map(split_of, parts := parts_among(inner)))) > 1:
         raise WorkloadError(f"{place}: holds several parts ({some(parts)}) deeper down; name the folder of one")
 
 
 def _image_sets(folder: Path) -> dict[str, Path]:
-    """VOC's lists of its parts, without those for single classes, such as `boat_val.txt`."""
+    """Lists of each part's image names, as VOC has, without those for single classes, such as `boat_val.txt`."""
     sets = child(folder, "imagesets")
-    main = sets and child(sets, "main")
-    return {path.name: path for path in (files_in(main, [".txt"]) if main else []) if split_of_folder(path.stem)}
+    files = files_in((sets and child(sets, "main")) or sets or folder)
+    scenes = {path.stem for path in files if path.suffix.lower() in IMAGE_SUFFIXES}
+    files = [path for path in files if path.suffix.lower() == ".txt" and split_of_folder(path.stem)]
+    lists = {path.name: path for path in files if path.stem not in scenes and not _is_text_label(path)}
+    return lists if sets or len(lists) > 1 else {}
 
 
 def _is_text_label(path: Path) -> bool:

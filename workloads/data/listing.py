@@ -3,7 +3,8 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -12,6 +13,8 @@ from workloads.outputs import kind_of
 
 Split = Literal["train", "valid", "test"]
 T = TypeVar("T")
+IMAGE_FOLDERS = ("images", "jpegimages", "imgs", "img")
+LABEL_FOLDERS = ("labels", "annotations", "annfiles", "xml")
 _SPLITS: dict[str, Split] = {
     "train": "train",
     "training": "train",
@@ -34,7 +37,7 @@ def folded(name: str) -> str:
 
 
 def walk(folder: Path, deep: bool = True) -> Iterator[tuple[Path, bool]]:
-    """Every file, and whether it is litter: hidden, a system's, or in a report or data set that we wrote there."""
+    """Every file, and whether it is litter: hidden, a system's, or the results of a run that were saved there."""
     seen, waiting = {folder.resolve()}, [(folder, False)] * folder.is_dir()
     while waiting:
         inner, is_litter = waiting.pop()
@@ -46,8 +49,14 @@ def walk(folder: Path, deep: bool = True) -> Iterator[tuple[Path, bool]]:
                     yield path, is_hidden
                 elif deep and (real := path.resolve()) not in seen:  # links may form a circle
                     seen.add(real)
-                    manifest = inner / "results.json" if entry.name == "figures" else path / "data.yaml"
-                    waiting.append((path, is_hidden or kind_of(manifest) is not None))
+                    waiting.append((path, is_hidden or _holds_results(path)))
+
+
+def _holds_results(folder: Path) -> bool:
+    """Ultralytics' `runs`, or the figures of our report, or a data set that we wrote."""
+    if folder.name == "runs" and child(folder, "detect", "obb", "segment"):
+        return True
+    return kind_of(folder.parent / "results.json" if folder.name == "figures" else folder / "data.yaml") is not None
 
 
 def files_in(folder: Path, suffixes: Sequence[str] | None = None, deep: bool = False) -> list[Path]:
@@ -88,8 +97,17 @@ def split_of_folder(name: str) -> Split | None:
     return split_of(name) if _SPLIT_FOLDER.fullmatch(name) else None
 
 
+def parts_among(names: Collection[str]) -> list[str]:
+    """The folders that are parts: `val`, or else names that differ in that word alone, as `ships_val` does."""
+    splits = defaultdict(set)
+    for name in names:
+        splits[SPLIT_WORD.sub("/", name)].add(split_of(name))
+    plain = [name for name in names if split_of_folder(name)]
+    return sorted(plain or (name for name in names if len(splits[SPLIT_WORD.sub("/", name)]) > 1))
+
+
 def split_folders(folder: Path) -> dict[str, Path]:
-    return {path.name: path for path in folders_in(folder) if split_of_folder(path.name)}
+    return {name: folder / name for name in parts_among([path.name for path in folders_in(folder)])}
 
 
 def choose_part(parts: Mapping[str, T], split: Split, where: Path, notes: list[str]) -> T:
@@ -104,7 +122,7 @@ def choose_part(parts: Mapping[str, T], split: Split, where: Path, notes: list[s
     if not names:
         raise WorkloadError(
             f"{where}: has no {_TITLES[split]} part (`{split.replace('valid', 'val')}`), only {some(parts)}; "
-            "to read another part, name it or give --split"
+            "to read another part, name its own folder or file, or choose it with --split"
         )
     if len(names) > 1:
         raise WorkloadError(f"{where}: has several {_TITLES[split]} parts ({some(names)}); name the one to use")

@@ -9,18 +9,20 @@ import numpy as np
 
 from workloads.data import coco, settings, spark, speed, voc
 from workloads.data.dataset import Dataset
-from workloads.data.folders import IMAGE_FOLDERS, Wanted, read_folders, read_pairs
+from workloads.data.folders import Wanted, read_folders, read_pairs
 from workloads.data.lines import no_garbage_collection
 from workloads.data.listing import (
+    IMAGE_FOLDERS,
+    LABEL_FOLDERS,
     SPLIT_WORD,
     Split,
     child,
     counted,
     files_in,
+    folders_in,
     some,
     split_folders,
     split_of,
-    split_of_folder,
     starts_with,
 )
 from workloads.data.pairing import leftover_notes, leftovers
@@ -134,6 +136,8 @@ def _read_folder(folder: Path, wanted: Wanted, given: Settings | None = None) ->
     if not given and (file := _label_file(folder, wanted)):
         return _read_file(file, wanted, deep=True)
     stated = given or Settings.inside(folder)
+    if not stated and (meant := _folder_meant(folder)):
+        return _read_folder(meant, wanted)
     if stated and (places := stated.places(wanted.split, wanted.notes)):
         if len(places) == 1 and places[0].is_dir() and (file := _label_file(places[0], wanted)):
             return _read_file(file, wanted, deep=True)
@@ -143,12 +147,28 @@ def _read_folder(folder: Path, wanted: Wanted, given: Settings | None = None) ->
     parts = split_folders(folder) or (split_folders(images) if images else {})
     if parts and images:
         pictures = files_in(images, IMAGE_SUFFIXES, deep=True)
-        if strays := [path for path in pictures if not split_of_folder(path.relative_to(images).parts[0])]:
+        if strays := [path for path in pictures if path.relative_to(images).parts[0] not in parts]:
             wanted.notes.append(f"Left out as being in no part: {counted(strays, 'image')} in {images}.")
     part = wanted.part(parts or lists, folder) if parts or lists else folder
     if part.is_dir() and part != folder and part.parent == folder and not given:
         return _read_folder(part, wanted)
     return read_folders(part, [part], wanted, stated)
+
+
+def _folder_meant(folder: Path) -> Path | None:
+    """The set whose folder of labels this is, or the one set that it wraps, as an unpacked archive does."""
+    if files_in(folder, IMAGE_SUFFIXES):
+        return None
+    whole, inner = folder.resolve(), [path for path in folders_in(folder) if path.name != "__MACOSX"]
+    if whole.name.lower() in (*LABEL_FOLDERS, "labeltxt"):
+        images = child(whole.parent, *IMAGE_FOLDERS)
+        return whole.parent if images and not child(whole, *IMAGE_FOLDERS) else None
+    if whole.parent.name.lower() in LABEL_FOLDERS and (images := child(whole.parents[1], *IMAGE_FOLDERS)):
+        return child(images, whole.name)
+    if len(inner) != 1 or split_of(inner[0].name) or inner[0].name.lower() in IMAGE_FOLDERS or inner[0].is_symlink():
+        return None
+    is_set = child(inner[0], *IMAGE_FOLDERS, "data.yaml") or split_folders(inner[0])
+    return inner[0] if is_set else _folder_meant(inner[0])
 
 
 def _label_file(folder: Path, wanted: Wanted) -> Path | None:

@@ -116,10 +116,15 @@ def find_images(names: Sequence[str], folders: Sequence[Path], where: Path, deep
 
 
 def images_in(folder: Path) -> tuple[list[Path], list[str]]:
-    """A folder's own images, and notes on the files in it that might be taken for some."""
-    images = files_in(folder, IMAGE_SUFFIXES)
-    images = _without_drawings(images, images)
-    return images, leftover_notes(images, [], [folder])
+    """A folder's own images, or with none those below it, and notes on the files that were left out."""
+    below = files_in(folder, IMAGE_SUFFIXES, deep=True)
+    below = _without_drawings(below, below)
+    images = [path for path in below if path.parent == folder] or below
+    notes = leftover_notes(images, [], sorted({image.parent for image in images}))
+    if len(images) < len(below):
+        inner = [path for path in below if path.parent != folder]
+        notes.append(f"Left out as lying in folders inside {folder}: {counted(inner, 'image')}.")
+    return images, notes
 
 
 def leftovers(
@@ -142,7 +147,7 @@ def leftovers(
             reason = _LITTER
         else:
             is_image = path.suffix.lower() in IMAGE_SUFFIXES
-            reason = "not among this part's scenes" if is_image else "not known to be an image"
+            reason = "not listed for this part" if is_image else "not known to be an image"
         reasons[reason].append(path)
     return reasons
 
@@ -150,7 +155,7 @@ def leftovers(
 def leftover_notes(images: Sequence[Path], others: Sequence[Path], folders: Sequence[Path]) -> list[str]:
     """On the files that lie among the scenes and could have been meant as scenes."""
     reasons = leftovers(images, others, folders, deep=False)
-    wanted = ("not among this part's scenes", "not known to be an image")
+    wanted = ("not listed for this part", "not known to be an image")
     return [f"Left out as {why}: {counted(reasons[why], 'file')}." for why in wanted if why in reasons]
 
 

@@ -1,6 +1,7 @@
 """A YOLO set's `data.yaml`, or Darknet's `.data` file: its class names, its resolution and where its parts lie."""
 
 import difflib
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path, PureWindowsPath
@@ -26,6 +27,7 @@ from workloads.errors import WorkloadError
 SUFFIXES = (".yaml", ".yml", ".data")
 MAX_CLASSES = 10_000
 _LISTS = (".txt", ".names")
+_CLASS_LISTS = ("classes.txt", "labels.txt", "label_list.txt", "_darknet.labels")
 _PART_KEYS = ("train", "training", "val", "valid", "validation", "test")
 
 
@@ -59,19 +61,20 @@ class Settings:
         return next(iter(found), None)
 
     @classmethod
-    def around(cls, path: Path) -> Self:
-        """The nearest settings, or list of class names, in a folder or just above it."""
-        path = path.resolve()
+    def around(cls, path: Path, labels: Path | None = None) -> Self:
+        """The nearest settings, or list of class names, in a folder, just above it or among its `labels`."""
+        found, path, beside_labels = None, path.resolve(), labels and child(labels, "classes.txt")
         for folder in filter(names_in, (path, *path.parents[:2])):
             found = cls.inside(folder)
             if found and "names" in found.values:
                 return found
-            listings = (*files_in(folder, [".names"]), child(folder, "classes.txt"), folder / "labels/classes.txt")
+            listings = (*files_in(folder, [".names"]), child(folder, *_CLASS_LISTS), folder / "labels/classes.txt")
             if listing := next((one for one in listings if one and one.is_file()), None):
                 return cls(listing, (found.values if found else {}) | {"names": listed_lines(listing)})
             if found:
-                return found
-        return cls()
+                break
+        values = found.values if found else {}
+        return cls(beside_labels, values | {"names": listed_lines(beside_labels)}) if beside_labels else found or cls()
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -102,23 +105,38 @@ class Settings:
             for key in self.values.keys() - {*_PART_KEYS, "eval"}:
                 if difflib.get_close_matches(key, ["val", "valid", "validation"], 1, 0.65):
                     raise WorkloadError(f"{self.path}: has no `val:`; is `{key}:` meant to be that?")
-        entries = choose_part(parts, split, self.path, notes)
-        entries = [str(entry) for entry in (entries if isinstance(entries, list) else [entries])]
-        return self._found(entries, self.path.parent, self.path)
+        entries, training = _texts(choose_part(parts, split, self.path, notes)), _texts(parts.get("train", []))
+        places = self._found(entries, self.path.parent, self.path)
+        trained_on = [place.resolve() for place in self._find(training, self.path.parent) if place]
+        if split != "train" and any(one.is_relative_to(place.resolve()) for one in trained_on for place in places):
+            # Only the tail of such a path was found, and it led to the training images.
+            if lost := [one for one in entries if one not in training and not (self.path.parent / one).exists()]:
+                raise WorkloadError(f"{self.path}: lists {some(lost, 3)}, which cannot be found")
+            notes.append(f"{self.path} lists the same images for training, so a model trained on them scores too well.")
+        return places
 
     def listed_images(self, listing: Path) -> list[Path]:
-        return self._found([line for line in listed_lines(listing) if line[0] != "#"], listing.parent, listing)
+        lines = [line for line in listed_lines(listing) if line[0] != "#"]
+        images = [re.sub(r"\s+\S+\.xml$", "", line) for line in lines]  # PaddleDetection adds each one's label
+        return self._found(images, listing.parent, listing)
 
     def _found(self, entries: list[str], folder: Path, where: Path) -> list[Path]:
         places = self._find(entries, folder)
         if missing := [entry for entry, place in zip(entries, places, strict=True) if place is None]:
-            raise WorkloadError(f"{where}: lists {some(missing, 3)}, which cannot be found")
+            raise WorkloadError(f"{where}: lists {some(missing, 3)}, which cannot be found from {folder.resolve()}")
         return list(dict.fromkeys(filter(None, places)))
 
     def _find(self, entries: list[str], folder: Path) -> list[Path | None]:
         """Each path as written, or else its tail here: Roboflow writes `../train/images`, others their own drive."""
         home = self.path.parent if self.path else folder
-        roots = list(dict.fromkeys([home / str(self.values.get("path", "")), folder, home]))
+        root = PureWindowsPath(str(self.values.get("path", "")))
+        moved = [
+            above.joinpath(*root.parts[-count:])
+            for above in (home, *home.resolve().parents[:2])
+            for count in (1, 2)
+            if root.name not in ("", "..") and count <= len(root.parts) - bool(root.anchor)
+        ]
+        roots = list(dict.fromkeys([home / root.as_posix(), folder, home, *filter(Path.is_dir, moved)]))
 
         @cache
         def entries_of(inner: Path) -> dict[str, Path]:
@@ -133,10 +151,15 @@ class Settings:
             parts = PureWindowsPath(entry).parts
             if exact := next((path for root in roots if (path := root / entry.replace("\\", "/")).exists()), None):
                 return exact
-            # A tail keeps the folder that names its part, or else two names: `images` alone could be another part's.
+            # A tail keeps the folder that names its part. A relative one keeps two names, in case one is misspelt.
             named = [start for start in range(len(parts))[-3:] if split_of_folder(parts[start])]
-            last = named[-1] if named else len(parts) - (1 if entry.lower().endswith(_LISTS) else 2)
+            is_elsewhere = PureWindowsPath(entry).anchor or entry.lower().endswith(_LISTS)
+            last = named[-1] if named else len(parts) - (1 if is_elsewhere else 2)
             tails = [parts[start:] for start in range(max(last, 0) + 1)]
             return next((found for tail in tails for root in roots if (found := follow(root, tail))), None)
 
         return [find(entry) for entry in entries]
+
+
+def _texts(entries: object) -> list[str]:
+    return [str(entry) for entry in (entries if isinstance(entries, list) else [entries])]

@@ -94,10 +94,13 @@ class Raster:
         self._palette = None
         if len(self._bands) == 1 and page.colorinterp[0] == ColorInterp.palette:
             self._palette = np.array(list(page.colormap(1).values()), np.uint8)
-        colours = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
         self.size_wh, self.block_wh = (page.width, page.height), page.block_shapes[0][::-1]
         self.count = len(self._bands) if self._palette is None else 3
-        self.rgb = tuple(page.colorinterp.index(colour) + 1 for colour in colours if colour in page.colorinterp)
+        described = [(text or "").lower() for text in page.descriptions]
+        marked = described if {"red", "green", "blue"} <= set(described) else [one.name for one in page.colorinterp]
+        self.rgb = tuple(marked.index(colour) + 1 for colour in ("red", "green", "blue") if colour in marked)
+        self._bits = int(page.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 0))
+        self._is_negative = page.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES"
         self.is_bytes = self._palette is not None or all(p.dtypes[index - 1] == "uint8" for p, index in self._bands)
 
     @property
@@ -117,6 +120,9 @@ class Raster:
             else:
                 planes = np.stack([page.read(index, window=window) for page, index in chosen])
             valid = self._valid(chosen, window)
+        if planes.dtype.kind == "u" and (self._is_negative or 0 < self._bits < 8):
+            top = 2 ** (self._bits or 8 * planes.itemsize) - 1
+            planes = (top - planes if self._is_negative else planes) * max(1, 255 // top)
         return (np.abs(planes) if np.iscomplexobj(planes) else planes).transpose(1, 2, 0), valid
 
     def _valid(self, chosen: Sequence[tuple[Any, int]], window: object) -> Array | None:

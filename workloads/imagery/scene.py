@@ -14,7 +14,6 @@ import numpy as np
 
 from workloads.boxes import Array, Size
 from workloads.errors import WorkloadError
-from workloads.imagery import decoded
 from workloads.imagery.decoded import Decoded, decode, plain_size, verify
 from workloads.imagery.stretch import Limits, Stretch
 from workloads.outputs import write_file
@@ -22,7 +21,6 @@ from workloads.outputs import write_file
 if TYPE_CHECKING:
     from workloads.imagery.gdal import Raster
 
-MAX_DECODED_PIXELS = decoded.MAX_DECODED_PIXELS
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")  # those that can be written
 # What counts as an image in a folder. A file that is named is opened by its content.
 IMAGE_SUFFIXES = PICTURE_SUFFIXES + tuple(
@@ -34,6 +32,7 @@ IMAGE_SUFFIXES = PICTURE_SUFFIXES + tuple(
 )
 _SAMPLED_PIXELS = 4_000_000
 _CHUNK_ROWS = 64
+_FEW_BANDS = 16
 
 
 class Scene(Protocol):
@@ -125,6 +124,10 @@ def resized(pixels: Array, size_wh: Size) -> Array:
 @contextmanager
 def _open_source(source: Path | Array) -> Iterator["Decoded | Raster"]:
     if not isinstance(source, Path):
+        if source.ndim == 3 and len(source) <= _FEW_BANDS < min(source.shape[1:]):
+            raise WorkloadError(
+                f"an array of shape {source.shape} has its bands first; give np.moveaxis(array, 0, -1) instead"
+            )
         yield Decoded(source, "the array")
     elif plain_size(source):
         yield decode(source)

@@ -15,13 +15,14 @@ Limits = tuple[float, float]  # the values shown as black and as white
 
 # Narrow tails: the usual 2% would saturate exactly the small bright objects being sought.
 PERCENTILES = (0.1, 99.9)
+_LOW_FILLS = (-999, -9999, -32767, -32768, -99999, -(2**31))
 _HIGH_FILLS = (9999, 32767, 65535, 99999, 2**31 - 1, 2**32 - 1)
 
 
 @dataclass(frozen=True)
 class Stretch:
     limits: Limits | None = None  # None leaves 8 bits alone
-    fill: float | None = None  # a border's value that the file does not mark as fill
+    fill: float | None = None  # a value that the file does not mark as fill
 
     def __post_init__(self) -> None:
         if self.limits and not -math.inf < self.limits[0] < self.limits[1] < math.inf:
@@ -33,7 +34,7 @@ class Stretch:
         valid = np.isfinite(sample) if valid is None else np.isfinite(sample) & valid
         if valid.any() and (limits := _limits_of_bytes(sample[valid])):
             return cls(limits)
-        fill = _border_fill(sample, valid)
+        fill = _unmarked_fill(sample, valid)
         values = sample[valid if fill is None else valid & (sample != fill).any(2, keepdims=True)].astype(np.float64)
         if not values.size:
             return cls((0.0, 1.0))
@@ -57,13 +58,15 @@ class Stretch:
         return result if valid is None else result * valid
 
     def __str__(self) -> str:
-        fill = "" if self.fill is None else f", without the border of {self.fill:g}"
+        fill = "" if self.fill is None else f", without the fill of {self.fill:g}"
         return f"values {self.limits[0]:g} to {self.limits[1]:g} stretched to 8 bits{fill}" if self.limits else ""
 
 
 def _levels(values: Array, limits: Limits) -> Array:
     low, high = limits
     levels: Array = np.fmin(np.fmax(values, low, dtype=np.float64), high)  # NaN becomes `low`
+    if values.dtype.kind == "f":
+        levels[values == np.inf] = low
     levels -= low
     levels *= 255 / (high - low)
     return levels.round(out=levels)
@@ -87,18 +90,25 @@ def _limits_of_bytes(values: Array) -> Limits | None:
     return 0.0, float(top)
 
 
-def _border_fill(sample: Array, valid: Array) -> float | None:
-    """A usual fill value that holds a corner in every band and lies beyond all the other values."""
-    for y, x in ((0, 0), (0, -1), (-1, 0), (-1, -1)):
-        fill = float(sample[y, x, 0])
-        is_usual = fill <= 0 or fill in _HIGH_FILLS or fill > 1e30
-        if not (is_usual and valid[y, x].all() and (sample[y, x] == fill).all()):
-            continue
+def _unmarked_fill(sample: Array, valid: Array) -> float | None:
+    """A value that pixels hold in every band, and that lies beyond all the other values.
+
+    Zeros and high values may be shadow or glare, so they must hold a corner or much of the edge. No sensor gives -9999.
+    """
+    first, flat = sample[..., 0], (sample == sample[..., :1]).all(2) & valid.all(2)
+    low_fills = first[flat & (np.isin(first, _LOW_FILLS) | (first < -1e30))][:1]
+    corners = np.s_[[0, 0, -1, -1], [0, -1, 0, -1]]
+    edges = (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1])
+    on_edge, counts = np.unique(np.concatenate([first[edge][flat[edge]] for edge in edges]), return_counts=True)
+    candidates = [*low_fills, *first[corners][flat[corners]], *on_edge[counts > sum(first.shape) / 10]]
+    for fill in dict.fromkeys(candidates):
         rest = sample[valid & (sample != fill).any(2, keepdims=True)]
         if not rest.size or (low := float(rest.min())) == (high := float(rest.max())):
             continue
-        if fill == 0 and low >= 0 and rest.size > sample.size / 4:  # with less, zero is the sky around an object
-            return fill
-        if fill != 0 and max(low - fill, fill - high) > (high - low) / 10:  # saturation would leave no such gap
-            return fill
+        # The sky around an object is zero too, but it fills most of the scene and the object fades into it.
+        if fill == 0 and low >= 0 and (rest.size > sample.size / 4 or low > high / 50):
+            return 0.0
+        is_usual = fill < 0 or fill in _HIGH_FILLS
+        if fill != 0 and max(low - float(fill), float(fill) - high) > (high - low) * (0.1 if is_usual else 2):
+            return float(fill)  # saturation would leave no such gap
     return None

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from workloads.boxes import Size
 from workloads.errors import WorkloadError
@@ -35,6 +35,7 @@ _PIXEL_WORDS: dict[Pixels, str] = {
 CONVENTIONS = ("pixels", "colour", "fit", "stretch", "first_class")
 METADATA_KEY = "orbitbench"
 MAX_INPUT_SIDE_PX = 8192
+MAX_CLASSES = 10_000
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,11 @@ class ModelCard:
     @property
     def oriented(self) -> bool:
         return self.task == "obb"
+
+    @property
+    def score_count(self) -> int:
+        """How many scores a box has, by the class names and any background before them; 0 if it has no names."""
+        return len(self.class_names) and len(self.class_names) + self.first_class
 
     @property
     def levels(self) -> Levels:
@@ -190,22 +196,25 @@ def read_card(name: str, model: "onnx.ModelProto", head: "Head", has_weights: bo
             raise ValueError("written by a newer orbitbench")
         if not 0 < ours.get("scale", 1) <= 16:
             raise ValueError(f"a scale of {ours['scale']}")
-        usual = _literal(metadata.get("imgsz", "640"))
-        usual_height, usual_width = (usual, usual) if isinstance(usual, int) else usual
+        usual, strides = _numbers(metadata.get("imgsz", "")) or [640], _numbers(metadata.get("stride", ""))
+        selects = bool(operators & {"NonMaxSuppression", "TopK"}) or metadata.get("end2end") == "True"
+        task = metadata.get("task", "").lower()
+        if not task or "detect" in task:
+            task = "obb" if head.turns and not task else "detect"
         # YOLOv5 and ultralytics write these two keys, and both always train on RGB in 0 to 1.
         from_ultralytics = {"stride", "names"} <= metadata.keys()
         return ModelCard(
             name,
-            class_names=_names(metadata.get("names", "")),
-            task="pose" if "kpt_shape" in metadata else metadata.get("task") or ("obb" if head.turns else "detect"),
-            selects=bool(operators & {"NonMaxSuppression", "TopK"}) or metadata.get("end2end") == "True",
+            class_names=_names(metadata.get("names", ""), selects),
+            task="pose" if "kpt_shape" in metadata else task,
+            selects=selects,
             has_weights=has_weights,
             fixed_wh=(width, height) if width and height else None,
             fixed_batch=batch or None,
             channels=channels or 3,
-            stride_px=int(metadata.get("stride", 1 if ranks == [2] else 32)),
-            states_stride="stride" in metadata,
-            usual_wh=(int(usual_width), int(usual_height)),
+            stride_px=max(strides, default=1 if ranks == [2] else 32),
+            states_stride=bool(strides),
+            usual_wh=(usual[-1], usual[-2:][0]),
             trained_on=ours.get("trained_on", ""),
             gsd_m=ours.get("gsd_m") and float(ours["gsd_m"]),
             fit=ours.get("fit", "tile"),
@@ -221,12 +230,18 @@ def read_card(name: str, model: "onnx.ModelProto", head: "Head", has_weights: bo
         raise WorkloadError(f"{name}: its metadata or outputs cannot be read: {error}") from None
 
 
-def _literal(text: str) -> Any:
-    return ast.literal_eval(text.strip())
+def _numbers(text: str) -> list[int]:
+    """`640`, `[480, 640]`, `640x640` or `32.0`."""
+    return [number for digits in re.findall(r"(\d+)(?:\.\d*)?", text) if (number := int(digits))]
 
 
-def _names(text: str) -> tuple[str, ...]:
-    names = _literal(text) if text.strip() else []
+def _names(text: str, keep_numbers: bool) -> tuple[str, ...]:
+    """`keep_numbers` is for a graph that returns class numbers, which the names of a table must then follow."""
+    if not text.strip().startswith(("{", "[", "(")):
+        return tuple(name for part in re.split("[,\n]", text) if (name := part.strip(" \r'\"")))
+    names = ast.literal_eval(text.strip())
     if isinstance(names, dict):
-        names = [names[key] for key in sorted(names, key=int)]
+        table = {int(key): name for key, name in names.items()}
+        numbers = range(min(max(table, default=-1) + 1, MAX_CLASSES)) if keep_numbers else sorted(table)
+        names = [table.get(number, number) for number in numbers]
     return tuple(map(str, names))

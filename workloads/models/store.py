@@ -15,7 +15,7 @@ from onnx import numpy_helper
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from workloads.errors import WorkloadError
-from workloads.models.card import ModelCard, read_card
+from workloads.models.card import MAX_CLASSES, ModelCard, read_card
 from workloads.models.catalog import ARCHITECTURES, SAMPLE
 from workloads.models.feeding import SideInput, standardise
 from workloads.models.head import Head
@@ -27,7 +27,6 @@ SAMPLE_PATH = Path(__file__).with_name("sample.onnx")
 # can be found and replaced. Ultralytics caps its class branch at 100 channels, which is recognisable too.
 PLACEHOLDER_CLASSES = 101
 CLASS_WIDTH_KEY = "least_class_width"
-MAX_CLASSES = 10_000
 
 
 @dataclass(frozen=True)

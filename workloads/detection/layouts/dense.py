@@ -83,23 +83,27 @@ def yolox(card: ModelCard, outputs: Outputs) -> Reader | None:
 
 
 def boxes_and_scores(card: ModelCard, outputs: Outputs) -> Reader | None:
+    """Either output may come first, and either may hold its values for each cell along its rows or its columns."""
     if [array.ndim for array in outputs.arrays] != [3, 3]:
         return None
-    first = 0 if outputs.arrays[0].shape[2] == 4 and not in_shares(outputs.arrays[0][0]) else 1
-    boxes, scores = outputs.arrays[first][0], outputs.arrays[1 - first][0]
-    channels_first = len(scores) != len(boxes)
+    first = int(4 not in outputs.arrays[0].shape[1:] or in_shares(outputs.arrays[0][0]))
+    shapes = outputs.arrays[first].shape[1:], outputs.arrays[1 - first].shape[1:]
+    cells = shapes[0][shapes[0][1] != 4]
 
     def joined(given: Outputs) -> Outputs:
-        per_class = given.arrays[1 - first]
-        table = np.concatenate([given.arrays[first], per_class.swapaxes(1, 2) if channels_first else per_class], 2)
-        return replace(given, arrays=[table])
+        parts = [given.arrays[first], given.arrays[1 - first]]
+        parts = [part if shape[0] == cells else part.swapaxes(1, 2) for part, shape in zip(parts, shapes, strict=True)]
+        return replace(given, arrays=[np.concatenate(parts, 2)])
 
-    if boxes.shape[1] != 4 or len(boxes) not in scores.shape or not are_scores(scores) or in_shares(boxes):
+    if 4 not in shapes[0] or cells not in shapes[1] or not are_scores(outputs.arrays[1 - first]):
         return None
-    count, form = scores.shape[1 - channels_first], _Table(0, False, False, False, "corners")
-    if len(card.class_names) not in (0, count):
+    table = joined(outputs).arrays[0][0]
+    if in_shares(table) or card.score_count not in (0, count := table.shape[1] - 4):
         return None
-    return Reader(lambda given, least: form.decode(joined(given), least), corner_share(boxes) > 0.99, count)
+    # Of boxes as centre and size, half or more have a centre beyond their size, which corners never do.
+    share = corner_share(table)
+    form = _Table(0, False, False, False, "corners" if share > 0.9 else "centres")
+    return Reader(lambda given, least: form.decode(joined(given), least), not 0.5 < share <= 0.99, count)
 
 
 def _best(readers: Iterator[Reader]) -> Reader | None:
@@ -117,7 +121,7 @@ def _tables(card: ModelCard, outputs: Outputs, objectness: bool) -> Iterator[tup
         table = form.of(outputs)
         count = table.shape[1] - 4 - objectness - card.oriented
         is_long = len(table) >= table.shape[1] or strides_of(outputs.size_wh, len(table))
-        if count < 1 or not (count == len(card.class_names) if card.class_names else is_long):
+        if count < 1 or not (count == card.score_count if card.class_names else is_long):
             continue
         if are_scores(table[:, 4 : table.shape[1] - card.oriented]) and (boxes := _box_form(card, outputs, table)):
             yield replace(form, boxes=boxes), count
@@ -150,6 +154,8 @@ def _has_objectness(card: ModelCard, outputs: Outputs, form: _Table) -> bool | N
     is_anchors = any(strides_of(outputs.size_wh, rows / anchors) for anchors in range(2, _MOST_ANCHORS + 1))
     if card.selects and not is_cells:
         return None
+    if card.class_names and form.objectness and (_ends_in(card, columns - 4) or (form.channels_first and is_cells)):
+        return None  # more likely, one class's name is missing
     if card.class_names or card.oriented:
         return form.objectness
     if _ends_in(card, columns - 4) or (columns == 5 and is_cells):

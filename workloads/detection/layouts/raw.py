@@ -37,14 +37,12 @@ def yolov8_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
     if len(maps) == 3 and widths[2] == 1 and (widths[0] != 4 or _is_sum(maps[2], maps[1])):
         widths.pop()  # Rockchip's exports add the sum of the scores
     if len(widths) == 1:
-        at, box = 0, 4 if widths[0] == 4 + len(card.class_names) or widths[0] <= _BINS else _BINS
+        at, box = 0, 4 if widths[0] == 4 + card.score_count or widths[0] <= _BINS else _BINS
     else:
-        at = int(
-            widths[0] not in (_BINS, _BINS + 4) and (widths[0] != 4 or widths[1] == _BINS != len(card.class_names))
-        )
+        at = int(widths[0] not in (_BINS, _BINS + 4) and (widths[0] != 4 or widths[1] == _BINS != card.score_count))
         box = widths[at]
     count = sum(widths) - box
-    if len(widths) > 2 or box not in (4, _BINS, _BINS + 4) or count < 1 or len(card.class_names) not in (0, count):
+    if len(widths) > 2 or box not in (4, _BINS, _BINS + 4) or count < 1 or card.score_count not in (0, count):
         return None
 
     def parts(given: list[Array]) -> tuple[Array, Array]:
@@ -82,7 +80,7 @@ def yolov5_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
     anchors = dict(zip(levels, card.anchors, strict=False))
     each = len(card.anchors[0]) // 2 if card.anchors else 3
     count, rest = divmod(len(maps[0]) - 5 * each, max(each, 1))
-    if rest or count < 1 or len(card.class_names) not in (0, count):
+    if rest or count < 1 or card.score_count not in (0, count):
         return None
     are_logits = not are_scores(maps[0])
 
@@ -113,7 +111,7 @@ def yolox_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
     maps = next(iter(levels.values()))
     widths = [len(one) for one in maps]
     count = sum(widths) - 5
-    if widths not in ([4, 1, count], [5 + count]) or count < 1 or len(card.class_names) not in (0, count):
+    if widths not in ([4, 1, count], [5 + count]) or count < 1 or card.score_count not in (0, count):
         return None
 
     def parts(given: list[Array]) -> Sequence[Array]:

@@ -1,6 +1,7 @@
 """Layouts of graphs that pick their own detections, by NMS, by a top-k or as a DETR's queries."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from workloads.detection.layouts.reading import (
     corner_share,
     in_shares,
     sigmoid,
+    strides_of,
     turned,
     used,
 )
@@ -25,16 +27,19 @@ Rows = Callable[[Outputs], Array]  # as four box values, score and class
 def corners(card: ModelCard, outputs: Outputs) -> Reader | None:
     if not _is_table(outputs, 6 + card.oriented) or not _hold_detections(table := _table(outputs)):
         return None
+    if _are_shares(table):
+        return _reader(_table, "corner shares", False, len(table))
     from_ultralytics = card.selects and card.states_stride and not card.deformable
     could_be_scores = not card.selects and len(table) > 1000  # a table of one or two classes has six columns too
     shown = from_ultralytics or (not in_shares(table) and (card.oriented or corner_share(table) > 0.9))
-    return _reader(_table, "oriented" if card.oriented else "corners", shown and not could_be_scores, len(table))
+    reader = _reader(_table, "oriented" if card.oriented else "corners", shown and not could_be_scores, len(table))
+    return _with_nms_if_dense(reader, card, outputs, len(table))
 
 
 def rt_detr(card: ModelCard, outputs: Outputs) -> Reader | None:
     if [one.ndim for one in outputs.arrays] != [3] or (table := _table(outputs)).shape[1] < 5 or not in_shares(table):
         return None
-    shown = card.deformable or (len(used(table)) > 0 and corner_share(table) < 0.9)
+    shown = card.deformable or (_are_shares(table) and (card.states_stride or corner_share(table) < 0.9))
     if table.shape[1] == 6 and _hold_detections(table):
         return _reader(_table, "shares", shown and len(table) <= 1000, len(table))
 
@@ -42,14 +47,22 @@ def rt_detr(card: ModelCard, outputs: Outputs) -> Reader | None:
         rows = _table(given)
         return np.column_stack([rows[:, :4], rows[:, 4:].max(1), rows[:, 4:].argmax(1)])
 
-    if are_scores(table[:, 4:]) and len(card.class_names) in (0, table.shape[1] - 4):
+    if are_scores(table[:, 4:]) and card.score_count in (0, table.shape[1] - 4):
         return _reader(best_class, "shares", card.deformable, len(table))
     return None
 
 
 def yolov7(card: ModelCard, outputs: Outputs) -> Reader | None:
+    return _rows_by_image(outputs, [1, 2, 3, 4, 6, 5])
+
+
+def yolo_nas(card: ModelCard, outputs: Outputs) -> Reader | None:
+    return _rows_by_image(outputs, [1, 2, 3, 4, 5, 6])
+
+
+def _rows_by_image(outputs: Outputs, columns: list[int]) -> Reader | None:
     def rows(given: Outputs) -> Array:
-        return _table(given)[:, [1, 2, 3, 4, 6, 5]]
+        return _table(given)[:, columns]
 
     if not _is_table(outputs, 7) or outputs.arrays[0].ndim != 2 or not _hold_detections(table := rows(outputs)):
         return None
@@ -83,10 +96,11 @@ def torchvision(card: ModelCard, outputs: Outputs) -> Reader | None:
             [given.arrays[at_boxes].reshape(-1, width), *(given.arrays[at].ravel() for at in columns)]
         )
 
-    if not _hold_detections(table := rows(outputs)):
+    if not _hold_detections(table := rows(outputs)) or _are_shares(table):  # TensorFlow's shares have y before x
         return None
     labels_differ = width == 5 or arrays[columns[1]].dtype.kind != "f" or not are_whole(table[:, 4])
-    return _reader(rows, "corners", labels_differ and _are_corners(table), len(table) * (len(each) == 2))
+    reader = _reader(rows, "corners", labels_differ and _are_corners(table), len(table) * (len(each) == 2))
+    return _with_nms_if_dense(reader, card, outputs, len(table))
 
 
 def detr(card: ModelCard, outputs: Outputs) -> Reader | None:
@@ -105,7 +119,7 @@ def _queries(card: ModelCard, outputs: Outputs, softmax: bool) -> Reader | None:
     if at_boxes is None or at_logits is None or len(logits := tables[at_logits]) != len(tables[at_boxes]):
         return None
     count = logits.shape[1] - softmax
-    if count < 1 or len(card.class_names) not in (0, count) or are_scores(logits):
+    if count < 1 or card.score_count not in (0, count) or are_scores(logits):
         return None
 
     def rows(given: Outputs) -> Array:
@@ -116,7 +130,14 @@ def _queries(card: ModelCard, outputs: Outputs, softmax: bool) -> Reader | None:
     # Most queries find nothing. They then choose the last class, or under a sigmoid have no positive logit.
     silent, declining = (logits.max(1) < 0).mean(), (logits.argmax(1) == count).mean()
     by_values = silent < 0.05 < declining and not card.deformable if softmax else silent > 0.5 or card.deformable
-    return _reader(rows, "shares", bool(card.class_names or by_values), len(logits), count)
+    by_names = bool(card.class_names) and not (softmax and silent > 0.5 > declining)
+    return _reader(rows, "shares", bool(by_names or by_values), len(logits), count)
+
+
+def _with_nms_if_dense(reader: Reader, card: ModelCard, outputs: Outputs, rows: int) -> Reader:
+    """Exports for phones and NPUs often give every cell's best class, and leave NMS to the caller."""
+    is_dense = not card.selects and (rows > 1000 or len(strides_of(outputs.size_wh, rows)) > 2)
+    return replace(reader, selects=False, room=0) if is_dense else reader
 
 
 def _reader(rows_of: Rows, form: str, shown: bool, room: int = 0, class_count: int = 0) -> Reader:
@@ -126,8 +147,8 @@ def _reader(rows_of: Rows, form: str, shown: bool, room: int = 0, class_count: i
         xyxy, outline = rows[:, :4], None
         if form == "oriented":
             xyxy, outline = turned(rows, rows[:, 6])
-        elif form == "shares":
-            xyxy = from_centres(rows) * np.tile(outputs.size_wh, 2)
+        elif form.endswith("shares"):
+            xyxy = (from_centres(rows) if form == "shares" else xyxy) * np.tile(outputs.size_wh, 2)
         return boxes_of(xyxy, rows[:, 5], rows[:, 4], confidence, outline)
 
     return Reader(decode, shown, class_count, selects=True, room=room)
@@ -143,6 +164,10 @@ def _table(outputs: Outputs) -> Array:
 
 def _hold_detections(rows: Array) -> bool:
     return are_scores(rows[rows[:, 5] >= 0, 4]) and are_whole(rows[:, 5])
+
+
+def _are_shares(rows: Array) -> bool:
+    return len(used(rows)) > 0 and in_shares(rows)
 
 
 def _are_corners(rows: Array) -> bool:

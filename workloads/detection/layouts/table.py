@@ -24,11 +24,14 @@ LAYOUTS = {
     "yolov8": Layout(dense.yolov8, "a box and class scores for each cell"),
     "yolov5": Layout(dense.yolov5, "a box, an objectness and class scores for each cell or anchor"),
     "yolox": Layout(dense.yolox, "a box, decoded or not, an objectness and class scores for each cell", "0-255", "bgr"),
-    "boxes-scores": Layout(dense.boxes_and_scores, "corners in one output and class scores in another"),
+    "boxes-scores": Layout(dense.boxes_and_scores, "boxes in one output and class scores in another"),
     "corners": Layout(selected.corners, "rows of x1, y1, x2, y2, score and class"),
     "yolov7-rows": Layout(selected.yolov7, "rows of image, x1, y1, x2, y2, class and score"),
+    "yolo-nas-rows": Layout(selected.yolo_nas, "rows of image, x1, y1, x2, y2, score and class"),
     "paddle": Layout(selected.paddle, "rows of class, score, x1, y1, x2 and y2, and their count", stretch=True),
-    "torchvision": Layout(selected.torchvision, "boxes, scores and labels as separate outputs", stretch=True),
+    "torchvision": Layout(
+        selected.torchvision, "corners in pixels, scores and labels as separate outputs", stretch=True
+    ),
     "rt-detr": Layout(
         selected.rt_detr, "rows of centre and size as shares of the input, score and class", stretch=True
     ),
@@ -43,7 +46,8 @@ _OWN = 'layout = "my_module:decode"'
 
 def readers_of(card: ModelCard, outputs: Outputs) -> dict[str, Reader]:
     """By layout, every way in which these outputs could be read."""
-    if any((one.ndim > 2 and len(one) != 1) or (one.ndim > 1 and not one.shape[-1]) for one in outputs.arrays):
+    shapes = [one.shape for one in outputs.arrays]  # [1, 0] is a batch's empty list of scores or labels
+    if any((len(s) > 2 and s[0] != 1) or (len(s) > 1 and not s[-1] and s != (1, 0)) for s in shapes):
         return {}
     names = [card.layout] if card.layout else LAYOUTS
     return {name: reader for name in names if (reader := LAYOUTS[name].reader(card, outputs))}
@@ -75,8 +79,9 @@ def recognise(card: ModelCard, outputs: Outputs, confidence: float = 0.0) -> tup
         return None
     lines = [f'layout = "{name}"  # {LAYOUTS[name].summary}' for name in shown or possible]
     lines += [reader.needs for reader in (shown or possible).values() if reader.needs]
+    names = f"Check that you have the names of all its classes ({len(card.class_names)} now). " * bool(card.class_names)
     raise WorkloadError(
-        f"{card.name}: nothing shows for certain how its outputs ({outputs}) are read. "
+        f"{card.name}: its outputs ({outputs}) could be read in more than one way. {names}"
         'Say which is right in a model file, below onnx = "its name":\n  '
         + "\n  ".join([*lines, f"{_OWN}  # anything else, through your own function"])
     )
