@@ -1,5 +1,7 @@
 """Megabytes that a process holds, the runtime's own included, and the time that it takes to load them."""
 
+from functools import cache
+
 from targets.chips.engine import Engine
 from targets.chips.resources import Memory, Power
 from targets.cost.evidence import Basis
@@ -21,11 +23,14 @@ def amounts(plan: Plan, instances: int) -> dict[str, float]:
 
 
 def memory_table(engine: Engine) -> Memory:
-    if engine.runtime.memory:
-        return engine.runtime.memory
+    return engine.runtime.memory or _unmeasured(engine.unit.kind)
+
+
+@cache
+def _unmeasured(kind: str) -> Memory:
     terms = dict(common().memory)
     on_gpu_mb = terms.pop("gpu runtime_mb")
-    return Memory.model_validate(terms | ({"runtime_mb": on_gpu_mb} if engine.unit.kind == "gpu" else {}))
+    return Memory.model_validate(terms | ({"runtime_mb": on_gpu_mb} if kind == "gpu" else {}))
 
 
 def memory_of(plan: Plan, engine: Engine, instances: int = 1, frames_mb: float = 0) -> Range:

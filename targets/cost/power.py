@@ -40,7 +40,8 @@ class Activity(NamedTuple):
 
 
 def loads_of(inference: Inference, batches: float = 1) -> tuple[Load, ...]:
-    return tuple(Load(engine, ms * batches, macs * batches) for engine, ms, macs in _one_batch(inference))
+    loads = _one_batch(inference)
+    return loads if batches == 1 else tuple(Load(engine, ms * batches, macs * batches) for engine, ms, macs in loads)
 
 
 @lru_cache(maxsize=1)  # a prediction asks for its mean and for its peak
@@ -134,7 +135,7 @@ def power_table(chip: Chip) -> Power | None:
 
 
 def watts(table: Power, found: Iterable[tuple[Term, float]]) -> float:
-    return float(sum(getattr(table.units[unit] if unit else table, field) * times for (unit, field), times in found))
+    return float(sum([getattr(table.units[unit] if unit else table, field) * times for (unit, field), times in found]))
 
 
 def trust(table: Power, engine: Engine) -> tuple[float, Basis]:

@@ -3,6 +3,7 @@ from functools import partial
 from itertools import count, product
 
 import harness
+from harness.prediction import priced
 from targets.chips.store import BUILT_IN
 from tests.benchmarks.clock import orbitbench, row, seconds
 from workloads.models.catalog import BUILT_IN as MODELS
@@ -19,7 +20,8 @@ def study(folder, tile_count):
 
 
 def figures(model, chip, **options):
-    """Power and memory are worked out only when they are read."""
+    """Priced afresh, and with power and memory, which are worked out only when they are read."""
+    priced.cache_clear()
     found = harness.simulate(model, chip, **options)
     return found.latency, found.peak_power, found.energy, found.memory
 
@@ -31,6 +33,8 @@ def predictions():
         slowest = max(times, key=times.get)
         row(f"{title}, YOLO11x on the Orin NX, size seen before", times["orin-nx"])
         row(f"The same on the slowest chip to price, {slowest}", times[slowest])
+    again = partial(harness.simulate, "yolo11x", "orin-nx")
+    row("The latency of one inference that was priced before", seconds(again, 100))
     sizes = count(672, 32)
     row("One prediction at a new size", seconds(lambda: figures("yolo11x", "orin-nx", size=next(sizes)), 30))
     grid = list(product(list(MODELS)[:10], range(320, 1217, 96), BUILT_IN))
