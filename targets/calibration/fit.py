@@ -74,6 +74,8 @@ class Problem:
         for index, term in enumerate(self._terms):
             if within_peaks and _has_peak(term, engine.unit.kind):
                 self._least[index] = math.log(self._start[term.name])
+        if within_peaks and engine.unit.kind == "npu":  # nor by way of a precision's factor
+            self._least[self._splits[0] : self._splits[1]] = -1e-6
 
     def solve(self, used: Array) -> Solution:
         """Fit to the observations marked in `used`."""

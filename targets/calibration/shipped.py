@@ -1,6 +1,6 @@
 """The published timings that ship, in the groups that are fitted together."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from targets.calibration.group import Group
@@ -35,8 +35,22 @@ def groups(resolve: Resolve, chips: Collection[str] = ()) -> Iterator[Group]:
         if not chips or set(chips) & set(members):
             runtime = choose(unit.runtimes, timing.runtime, "runtime", chip.name)
             listed.setdefault((bool(unit.fallback), members, timing.unit, runtime), []).append(timing)
+    around_ms: dict[object, float] = {}
     for key in sorted(listed):
-        yield Group(observed(listed[key], resolve), from_priors=True)
+        yield (group := Group(observed([_network_alone(t, around_ms) for t in listed[key]], resolve), from_priors=True))
+        if not key[0] and any(timing.scope == "whole" for timing in listed[key]):
+            around_ms |= dict(zip(map(_run, listed[key]), group.whole.extras_ms.tolist(), strict=True))
+
+
+def _run(timing: Published) -> object:
+    return timing.chip, timing.source, timing.model, timing.width, timing.height, timing.precision
+
+
+def _network_alone(timing: Published, around_ms: Mapping[object, float]) -> Published:
+    """A few DLA rows cannot tell a program's own time from the network's, but its many runs on the GPU can."""
+    if timing.scope != "whole" or _run(timing) not in around_ms:
+        return timing
+    return timing.model_copy(update={"scope": "latency", "latency_ms": timing.latency_ms - around_ms[_run(timing)]})
 
 
 def observed(timings: list[Published], resolve: Resolve) -> list[Observation]:

@@ -142,4 +142,7 @@ def _outcomes(trial: Trial, pooled: Pooled) -> Array:
         for found in group.observations
     ]
     inside = needed_widths(predictions, group.measured_ms) <= widths
-    return np.array([predictions.plain_ms, group.measured_ms, inside])[:, ~trial.used]
+    # A program's own time is no error of the step, and cannot be known from rows that lack it.
+    is_whole = np.array([found.timing.scope == "whole" for found in group.observations])
+    judged = ~trial.used & (~is_whole | is_whole[trial.used].any())
+    return np.array([predictions.plain_ms, group.measured_ms, inside])[:, judged]

@@ -120,7 +120,9 @@ def fallback_evidence(engine: Engine, evidence: Evidence, fallback: Engine) -> E
     fit, own = engine.runtime.fit, fallback.runtime.fit
     if fit and fit.fallback_interval:
         return Evidence("proxy", math.hypot(evidence.interval, fit.fallback_interval))
-    return Evidence("proxy", max(own.interval, pooled_errors().unfitted)) if own else unfitted()
+    return (
+        Evidence("proxy", max(own.interval, pooled_errors().unfitted)) if own and not engine.chip.host else unfitted()
+    )
 
 
 def weakest(shares: Sequence[tuple[float, Evidence]]) -> Basis:

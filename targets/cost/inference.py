@@ -143,7 +143,9 @@ def work_of(plan: Plan, engine: Engine, tariff: Tariff) -> tuple[Work, Array]:
     """The main unit's work, and the time of each kernel on the fallback."""
     away_ms, inside_ms = np.zeros(0), 0.0
     if plan.fallback:
-        theirs = tariff_of(fallback := engine.on(plan.fallback))
+        fallback = engine.on(plan.fallback)
+        # A host's fit is of its own runtime, which a module's library does not use.
+        theirs = tariff_of(fallback, fitted=not (engine.chip.host and plan.fallback == engine.chip.cpu))
         work = Work(plan, fallback, theirs.structure, away=True)
         away_ms = (theirs.weights[:, None] * _kernel_ms(theirs.charge(work, OF_KERNELS))).sum(0)
         inside_ms = float(away_ms @ (work["decoding"] == 0))

@@ -92,9 +92,9 @@ def tariff_for(engine: Engine, possibilities: Sequence[Possibility]) -> Tariff:
 
 
 @lru_cache(maxsize=1024)
-def tariff_of(engine: Engine) -> Tariff:
-    """From the chip file."""
-    return tariff_for(engine, possibilities_of(engine))
+def tariff_of(engine: Engine, fitted: bool = True) -> Tariff:
+    """From the chip file, or else from the priors."""
+    return tariff_for(engine, (possibilities_of if fitted else unfitted_possibilities)(engine))
 
 
 def _column(values: Sequence[float]) -> Amount:

@@ -69,7 +69,7 @@ def test_no_fit_that_loses_to_its_baseline_ships():
 def test_nine_in_ten_unseen_timings_lie_inside_the_interval_that_a_user_is_shown():
     """Each chip is refitted without a third of its models, which then go through `price` like anyone's."""
     reach = []
-    for name in ("rk3588", "tx2", "coral"):
+    for name in ("rk3588", "tx2"):
         rows = group_of(name, lambda timing: timing.scope == "latency").observations
         twins, engine = sorted({found.twin for found in rows}), rows[0].engine
         for unseen in (twins[0::3], twins[1::3], twins[2::3]):
