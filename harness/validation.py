@@ -5,17 +5,16 @@ from functools import lru_cache
 from pathlib import Path
 
 from harness.chips import chip_of
-from harness.host import validate_host
+from harness.host import unfitted, validate_host
 from harness.inputs import InputError, Source
 from harness.timings import read_timings, resolver
-from targets.backends.runner import usable_cores
 from targets.calibration import resources
 from targets.calibration import validate as checking
+from targets.calibration.board import with_heads
 from targets.calibration.group import Group
 from targets.calibration.rebuild import rebuild
 from targets.calibration.shipped import RATIOS, groups, observed, published
 from targets.calibration.steps import StepCheck, check_steps, trials
-from targets.chips.host import unfitted_host
 from targets.chips.store import BUILT_IN, HOST, VALIDATION_PATH, fitted_path, fitted_text, shipped
 from targets.cost.evidence import POOLED_PATH, pooled_errors
 from workloads.outputs import write_file
@@ -27,8 +26,10 @@ def validate(targets: Sequence[Source] = (), timings: Source | None = None) -> l
     if timings is not None:
         if len(targets) != 1:
             raise InputError("a table of timings needs one target, the chip that they are of")
-        chip = unfitted_host(usable_cores()) if targets[0] == HOST else chip_of(targets[0])
-        return checking.validate(chip, read_timings(timings), resolver(), pooled_errors())
+        chip = unfitted() if targets[0] == HOST else chip_of(targets[0])
+        return checking.validate(
+            chip, with_heads(chip, read_timings(timings), resolver())[0], resolver(), pooled_errors()
+        )
     known = list(dict.fromkeys(timing.chip for timing in published()))
     names = list(dict.fromkeys(str(target).lower() for target in targets)) or known
     if unknown := [name for name in names if name not in (*known, HOST)]:

@@ -88,6 +88,7 @@ def summary_of(group: Group, used: Array, interval: float) -> FitSummary:
         evidence="proxy" if own[0].engine.runtime.timed_on else "calibrated",
         origin="published",
         timings=len(own),
+        sources=len({found.timing.source for found in own}),
         settings=sorted({found.engine.setting for found in own}),
         rates=tuple(sorted({(significant(o.engine.rates[0]), significant(o.engine.rates[1])) for o in own})),
         interval=significant(interval),

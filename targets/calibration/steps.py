@@ -138,7 +138,7 @@ def _outcomes(trial: Trial, pooled: Pooled) -> Array:
     group, summary = trial.group, trial.summary
     predictions = group.predict(trial.fitted, ~trial.used)
     widths = [
-        stepped(summary.interval, steps_from(summary, found.engine, found.plan.batch), found.engine, pooled)
+        stepped(summary, steps_from(summary, found.engine, found.plan.batch), found.engine, pooled)
         for found in group.observations
     ]
     inside = needed_widths(predictions, group.measured_ms) <= widths

@@ -71,7 +71,7 @@ def with_sibling(own: Tables, sibling: Chip, host_memory_gb: float | None) -> Ta
         for key, runtime in unit.get("runtimes", {}).items():
             if "parameters" in _table(_table(changed, "runtimes"), key):
                 runtime.pop("possibilities", None)
-            if "fit" in runtime:
+            if "fit" in runtime and not (sibling.host and name == sibling.cpu):  # a host stays itself
                 runtime["fit"] |= {"evidence": "proxy", "sibling": runtime["fit"].get("sibling") or sibling.name}
     usual = next(iter(base["power_modes"].values()))
     if modes := _table(own, "power_modes"):  # only these exist; one that gives its memory and clocks stands alone

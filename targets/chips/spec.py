@@ -56,6 +56,7 @@ class FitSummary(Table):
     origin: Literal["published", "user"]
     sibling: str = ""  # the chip that was fitted, where this one only inherits from it
     timings: PositiveInt
+    sources: PositiveInt = 1  # that published them
     settings: list[Annotated[str, Field(pattern="/")]] = Field(min_length=1)  # the "precision/power mode" pairs timed
     rates: tuple[tuple[Positive, Positive], ...] = ()  # the peak TOPS and GB/s of each
     mean_error: float | None = None  # None with too few models to leave one out

@@ -85,16 +85,19 @@ def steps_from(fit: FitSummary, engine: Engine, batch: int) -> dict[Step, float]
     tops, gb_per_s = engine.rates
     apart = min((max(abs(math.log2(tops / a)), abs(math.log2(gb_per_s / b))) for a, b in timed), default=1.0)
     if apart > 0.01 or engine.power_mode not in modes:
-        steps["clock"] = max(apart, _LEAST_DOUBLINGS)
+        # Siblings differ in their rates anyway, so that step's error covers the first doubling.
+        steps["clock"] = max(apart - bool(fit.sibling), _LEAST_DOUBLINGS)
     if beyond := _doublings(math.ceil(batch / engine.unit.batch_align) * engine.unit.batch_align, fit.batch):
         steps["batch"] = beyond
     return steps
 
 
-def stepped(interval: float, steps: dict[Step, float], engine: Engine, pooled: Pooled) -> float:
+def stepped(fit: FitSummary, steps: dict[Step, float], engine: Engine, pooled: Pooled) -> float:
     """Errors of separate steps, and of each doubling within one, add as independent errors do."""
-    widths = (pooled.step(engine, step) * math.sqrt(count) for step, count in steps.items())
-    return min(math.hypot(interval, *widths), max(interval, pooled.unfitted))  # a fit is never worse than none
+    widths = [pooled.step(engine, step) * math.sqrt(count) for step, count in steps.items()]
+    if steps.keys() & {"clock", "sibling"}:  # no source has timed this, so agreement among them no longer helps
+        widths.append(pooled.between_sources * math.sqrt(1 - 1 / fit.sources))
+    return min(math.hypot(fit.interval, *widths), max(fit.interval, pooled.unfitted))  # never worse than no fit
 
 
 def evidence_for(engine: Engine, plan: Plan) -> Evidence:
@@ -111,7 +114,7 @@ def evidence_for(engine: Engine, plan: Plan) -> Evidence:
         for name, (value, (low, high)) in sizes.items()
         if _doublings(value, (low, high))
     )
-    interval = stepped(fit.interval, steps, engine, pooled) + _WIDENING_PER_DOUBLING * min(doublings, 10)
+    interval = stepped(fit, steps, engine, pooled) + _WIDENING_PER_DOUBLING * min(doublings, 10)
     return Evidence("proxy" if steps.keys() - {"batch"} else fit.evidence, interval, reasons)
 
 

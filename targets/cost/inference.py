@@ -70,10 +70,6 @@ class Inference:
         """For which a batch holds one engine of the unit: under full load, the interval between results."""
         return self.main_ms - self.call_ms
 
-    @property
-    def includes_copies(self) -> bool:
-        return self.engine.copies_itself
-
     @cached_property
     def kernel_ms(self) -> Array:
         result: Array = self.weights @ self.possible_ms
