@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, get_args
 
 import numpy as np
@@ -116,7 +116,16 @@ class Inference:
 
 def price(plan: Plan, engine: Engine, possibilities: Sequence[Possibility] | None = None) -> Inference:
     """With the chip file's parameters, unless a fit that is being checked gives others."""
-    unit, tariff = engine.unit, tariff_for(engine, possibilities) if possibilities else tariff_of(engine)
+    return _price(plan, engine, tariff_for(engine, possibilities)) if possibilities else _as_filed(plan, engine)
+
+
+@lru_cache(maxsize=256)
+def _as_filed(plan: Plan, engine: Engine) -> Inference:
+    return _price(plan, engine, tariff_of(engine))
+
+
+def _price(plan: Plan, engine: Engine, tariff: Tariff) -> Inference:
+    unit = engine.unit
     if unit.max_input_wh and not unit.takes(plan.size_wh):
         raise TargetError(
             f"{engine.chip.name}'s {engine.unit_name} takes inputs of at most "
