@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, get_args
 
 from harness.chips import chip_of
@@ -29,7 +29,6 @@ from workloads.models.card import ModelCard
 USUAL_OBJECTS = 200
 MAX_OBJECTS = 1e9
 _FIGURES = ("latency_ms", "power_w", "peak_power_w", "idle_w", "energy_mj", "memory_mb", "startup_ms")
-priced = lru_cache(maxsize=128)(price)  # scenes that differ in size, objects or filters share one inference
 
 
 @dataclass(frozen=True)
@@ -223,7 +222,7 @@ def predict_each(request: Request, instances: Sequence[int]) -> list[Prediction]
     """One prediction for each count of instances, for little more than the price of one."""
     model, engine, spec = request.model, request.engine, request.scene
     if spec is None:
-        inference = priced(plan(model.graph(request.size_wh, request.batch), engine, request.head), engine)
+        inference = price(plan(model.graph(request.size_wh, request.batch), engine, request.head), engine)
         return [Prediction(request, inference.estimate(), inference)]
     if not 0 <= spec.objects <= MAX_OBJECTS:
         raise InputError(f"a scene holds 0 to {MAX_OBJECTS:,.0f} objects, not {spec.objects:g}")
@@ -231,7 +230,7 @@ def predict_each(request: Request, instances: Sequence[int]) -> list[Prediction]
     counts = dict(vars(count_work(card, spec.size_wh, spec.settings)))
     graph = model.graph(counts.pop("tile_wh"), request.batch)
     # A deployment thresholds the scores first, and decodes on the CPU only the boxes that pass.
-    inference = priced(plan(graph, engine, "raw"), engine)
+    inference = price(plan(graph, engine, "raw"), engine)
     after = _after_the_network(card, graph, spec.objects) if request.head == "decoded" else {}
     work = SceneWork(math.prod(spec.size_wh), **counts, compressed=spec.compressed, channels=card.channels, **after)
     scenes = [SceneCost(inference, work, count) for count in instances]

@@ -3,8 +3,8 @@ from functools import partial
 from itertools import count, product
 
 import harness
-from harness.prediction import priced
 from targets.chips.store import BUILT_IN
+from targets.cost.inference import _as_filed
 from tests.benchmarks.clock import orbitbench, row, seconds
 from workloads.models.catalog import BUILT_IN as MODELS
 
@@ -21,7 +21,7 @@ def study(folder, tile_count):
 
 def figures(model, chip, **options):
     """Priced afresh, and with power and memory, which are worked out only when they are read."""
-    priced.cache_clear()
+    _as_filed.cache_clear()
     found = harness.simulate(model, chip, **options)
     return found.latency, found.peak_power, found.energy, found.memory
 

@@ -111,6 +111,13 @@ def test_a_module_counts_its_host_even_without_a_link(command):
     assert harness.simulate("yolov8n", "module.toml").idle_w > harness.simulate("yolov8n", "pi-5").idle_w
 
 
+def test_a_sibling_with_more_tops_draws_more_and_is_less_sure(command):
+    Path("larger.toml").write_text('based_on = "orin-nx"\n[power_modes.MAXN]\npower_w = 99\n[units.gpu]\ntops = 90\n')
+    usual, larger = (harness.simulate("yolov8m", target).power for target in ("orin-nx", "larger.toml"))
+    assert larger.value > 1.3 * usual.value
+    assert larger.value / larger.low > 1.2 * usual.value / usual.low
+
+
 def test_an_unknown_column_is_refused(tmp_path):
     (tmp_path / "t.csv").write_text("model,width,height,batch,precision,latency_ms,powr_w\nyolo11n,64,64,1,fp16,2,9\n")
     with pytest.raises(ValueError, match="unknown column 'powr_w'; did you mean power_w"):
