@@ -22,16 +22,18 @@ def run(options):
         "validate --target a1000": partial(harness.validate, ["a1000"]),
         "validate": None,
         "dataset generate --out small --count 1 --size 640": None,
-        "dataset generate --out large --count 20 --size 1280": None,
+        "dataset generate --out large --count 10 --size 1280": None,
         "dataset tile large --out tiles": None,
         "dataset inspect tiles": None,
         "detect sample small/images": partial(harness.detect, "sample", small / "images"),
         "detect sample large/images": partial(harness.detect, "sample", large / "images"),
         "evaluate small --model sample": partial(harness.evaluate, small, "sample"),
         "evaluate large --model sample": partial(harness.evaluate, large, "sample"),
+        "evaluate large --model sample --at-gsd 2": partial(harness.evaluate, large, "sample", camera=2),
+        "inspect sample --target kv260": partial(harness.inspect, "sample", target="kv260"),
+        "inspect sample --data small": partial(harness.inspect, "sample", data=small),
         "measure yolo11n": partial(harness.measure, "yolo11n"),
         "compile yolov5s-lite --target a1000 --out k": None,
-        "compile yolo11s --target sa8155p --out k": None,
     }.items():
         row(f"`{line}`", seconds(partial(orbitbench, *line.split(), folder=folder)), seconds(call) if call else "")
     code = (
