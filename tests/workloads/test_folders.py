@@ -8,6 +8,8 @@ import pytest
 import harness
 from tests.graphs import constant_detector
 from tests.workloads.test_accounting import label_text, put
+from workloads.boxes import Boxes
+from workloads.data.detections import coco_results
 from workloads.errors import WorkloadError
 
 RIGHT, WRONG = [(1, 20, 15, 20, 10)], [(1, 70, 30, 9, 9)]
@@ -91,6 +93,15 @@ def test_classes_are_matched_by_number_only_if_the_boxes_agree(tmp_path, number,
         with pytest.raises(WorkloadError, match="--rename 5=ship"):
             harness.evaluate(tmp_path / "set", model, settings)
     assert harness.evaluate(tmp_path / "set", model, settings, rename={"5": "ship"} if is_refused else None).map50 == 1
+
+
+@pytest.mark.parametrize("ids", [None, [1, 2, 3]])
+def test_our_coco_results_keep_their_numbering_on_a_set_without_names(tmp_path, ids):
+    for name, text in FLAT.items():
+        put(tmp_path / "set" / name, text)
+    found = Boxes.of([[20, 15, 40, 25], [1, 1, 5, 5]], [1, 2], [0.9, 0.8])
+    text = coco_results([tmp_path / "v.png"], [found], ["plane", "ship", "car"], None, ids)
+    assert harness.evaluate(tmp_path / "set", detections=put(tmp_path / "found.json", text)).map50 == 1
 
 
 def test_detect_looks_inside_a_folder_or_says_that_it_did_not(tmp_path):

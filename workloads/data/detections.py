@@ -51,6 +51,7 @@ def coco_results(
             "bbox": box,
             "score": score,
         }
+        | ({} if categories[index] == index else {"class_number": index})
         for image, image_id, boxes in zip(images, ids, detections, strict=True)
         for index, box, score in zip(
             boxes.classes.tolist(), to_xywh(boxes.xyxy).round(3).tolist(), boxes.scores.round(6).tolist(), strict=True

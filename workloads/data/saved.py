@@ -12,11 +12,13 @@ from typing_extensions import NotRequired, TypedDict  # noqa: UP035 - pydantic n
 from workloads.boxes import Boxes
 from workloads.data.coco import Bbox, Catalogue, Id
 from workloads.data.dataset import Dataset, is_numbered, match_names
+from workloads.data.detections import COCO_KIND
 from workloads.data.lines import no_garbage_collection
 from workloads.data.listing import some, split_of_folder
 from workloads.data.pairing import Index
 from workloads.errors import WorkloadError
 from workloads.files import read_json, validated
+from workloads.outputs import mark
 
 Image = tuple[int | str | None, str | None]  # id and file name, as far as they are given
 Class = tuple[int | None, str | None]  # number and name
@@ -39,6 +41,7 @@ class _CocoResult(TypedDict):
     score: FiniteFloat
     file_name: NotRequired[str]
     category_name: NotRequired[str]
+    class_number: NotRequired[int]  # ours, counted from 0, where that is not the category's id
 
 
 @no_garbage_collection()
@@ -62,8 +65,13 @@ def read_detections(
     used = sorted(set(classes), key=lambda pair: (pair[0] is None, pair[0] or 0, pair[1] or ""))
     labels = [name or str(number) for number, name in used]
     if (match_names(list(renamed), labels) < 0).all() and _needs_numbers(used, dataset):
-        is_ours = not is_coco or all(name == str(number) for number, name in used)
-        labels = _by_number(used, dataset, path, 0 if first_class is None and is_ours else first_class, by_own_ids)
+        is_ours = not is_coco or rows[0].get("generator") == mark(COCO_KIND)
+        is_ours = is_ours or all(name == str(number) for number, name in used)
+        if first_class is None and (
+            is_ours or (used[0][0] == 0 and is_numbered(dataset.class_names) and not by_own_ids)
+        ):
+            first_class = 0
+        labels = _by_number(used, dataset, path, first_class, by_own_ids)
     known = dataset.class_names if set(labels) & set(dataset.class_names) or not labels else ()
     names = tuple(dict.fromkeys([*known, *labels]))
     number_of = {pair: names.index(label) for pair, label in zip(used, labels, strict=True)}
@@ -82,7 +90,10 @@ def _coco_columns(path: Path, content: Any, rows: list[Any]) -> tuple[list[Image
     xywh = np.array([row["bbox"] for row in results])
     return (
         [(row["image_id"], row.get("file_name") or files.get(row["image_id"])) for row in results],
-        [(row["category_id"], row.get("category_name") or names.get(row["category_id"])) for row in results],
+        [
+            (row.get("class_number", row["category_id"]), row.get("category_name") or names.get(row["category_id"]))
+            for row in results
+        ],
         Boxes.of(np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]), 0, [row["score"] for row in results]),
     )
 

@@ -61,8 +61,8 @@ def check_numbering(detections: Sequence[Boxes], names: Sequence[str], dataset: 
     if explained >= _TELLING_OBJECTS and agreeing * doubt < explained:
         pairs = sorted(best.items(), key=lambda pair: -pair[1][1])[:4]
         raise WorkloadError(
-            f"{source}: its {len(names)} classes cannot be matched by number to the {len(own)} of {dataset.path}: only "
-            f"{agreeing:,} of the {len(found):,} objects that it found have the same number in both. Name the classes "
+            f"{source}: its {len(names)} classes cannot be matched by number to the {len(own)} of {dataset.path}. Of "
+            f"the {len(found):,} objects that it found, {agreeing:,} have the same number in both. Name the classes "
             "on both sides, or pair them yourself. Its boxes suggest "
             + " ".join(f"--rename {shlex.quote(f'{names[number]}={own[other]}')}" for number, (other, _) in pairs)
         )
