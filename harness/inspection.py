@@ -18,7 +18,7 @@ from workloads.models.model_file import model_file_text, pixels_value
 from workloads.outputs import check_outputs, sealed, write_outputs
 
 if TYPE_CHECKING:
-    from harness.advice import Advice
+    from reports.advice import Advice
 
 _KIND = "model file"
 

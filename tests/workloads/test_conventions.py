@@ -11,11 +11,11 @@ import pytest
 import harness
 from harness.loading import model_of
 from tests.graphs import Graph, constant_detector
+from tests.workloads.pictures import write_rgb
 from workloads.boxes import iou
 from workloads.data.load import load_dataset
 from workloads.detection.plan import plan_for
 from workloads.errors import WorkloadError
-from workloads.imagery.scene import write_rgb
 from workloads.models.card import ModelCard
 
 ORANGE = np.array([230, 140, 30])

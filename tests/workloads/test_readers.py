@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.workloads.pictures import write_rgb
 from workloads.data import synthetic
 from workloads.data.load import load_dataset, load_splits
 from workloads.errors import WorkloadError
-from workloads.imagery.scene import write_rgb
 
 corner, side = st.integers(0, 100), st.integers(1, 100)
 objects = st.lists(

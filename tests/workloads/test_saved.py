@@ -30,6 +30,7 @@ def map50(tmp_path):
 
 def results(*without, images=IMAGES, **numbering):
     rows = json.loads(coco_results(images, LABELS, NAMES, **numbering))
+    without += ("class_number",) * ("category_name" in without)
     return [{key: value for key, value in row.items() if key not in without} for row in rows]
 
 

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.workloads.pictures import write_rgb
 from workloads.boxes import Boxes
 from workloads.data.dataset import Dataset, Sample
 from workloads.data.write import tiles_of
 from workloads.detection.tiling import plan_paper_split, plan_tiles
 from workloads.errors import WorkloadError
-from workloads.imagery.scene import write_rgb
 
 sides = st.integers(1, 9000)
 tiles = st.integers(4, 64).map(lambda count: 32 * count)

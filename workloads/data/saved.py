@@ -65,7 +65,7 @@ def read_detections(
     used = sorted(set(classes), key=lambda pair: (pair[0] is None, pair[0] or 0, pair[1] or ""))
     labels = [name or str(number) for number, name in used]
     if (match_names(list(renamed), labels) < 0).all() and _needs_numbers(used, dataset):
-        is_ours = not is_coco or rows[0].get("generator") == mark(COCO_KIND)
+        is_ours = not is_coco or (rows[0].get("generator") == mark(COCO_KIND) and "category_name" in rows[0])
         is_ours = is_ours or all(name == str(number) for number, name in used)
         if first_class is None and (
             is_ours or (used[0][0] == 0 and is_numbered(dataset.class_names) and not by_own_ids)

@@ -16,7 +16,6 @@ from workloads.boxes import Array, Size
 from workloads.errors import WorkloadError
 from workloads.imagery.decoded import Decoded, decode, plain_size, verify
 from workloads.imagery.stretch import Limits, Stretch
-from workloads.outputs import write_file
 
 if TYPE_CHECKING:
     from workloads.imagery.gdal import Raster
@@ -102,10 +101,6 @@ def image_digest(path: Path) -> str:
         with part.open("rb") as file:
             hashed.update(hashlib.file_digest(file, "sha256").digest())
     return hashed.hexdigest()
-
-
-def write_rgb(path: Path, rgb: Array) -> None:
-    write_file(path, encoded(rgb, path.suffix))
 
 
 def encoded(rgb: Array, suffix: str) -> bytes:
