@@ -101,8 +101,8 @@ def _decision(workload: Workload, chips: Chips, hand_out: bool) -> Iterator[Bloc
     )
     yield table
     yield from key_to([table], [requirement_table(best)])
-    yield from trade_offs(workload, chips)
-    yield from [PageBreak()] * hand_out
+    first, *others = trade_offs(workload, chips)
+    yield from [first, *[PageBreak()] * hand_out, *others]
     yield from mission(workload, best)
     yield Fold("How these figures were obtained", list(_notes(workload)), in_markdown=True)
     yield Fold(f"All {counted(count, 'candidate')}", list(_every_candidate(workload, chips)))

@@ -28,7 +28,10 @@ for (const box of document.querySelectorAll(".table")) {
   input?.addEventListener("input", () => filter());
   more?.addEventListener("click", () => { most *= 4; filter(); });
   // A browser puts the typed text back after Back, with no input event.
-  if (input) addEventListener("pageshow", () => setTimeout(() => filter(box.querySelector(".found"))));
+  if (input) addEventListener("pageshow", () => setTimeout(() => {
+    if (input.value) box.closest("details")?.setAttribute("open", "");
+    filter(box.querySelector(".found"));
+  }));
   reveal.set(box, (row) => { if (input && row.hidden) input.value = ""; filter(row); });
 
   const headers = box.querySelectorAll("th[tabindex]");

@@ -176,9 +176,9 @@ def test_the_filter_counts_and_survives_back(opened, name):
     assert 0 < len(wanted) < len(candidates)
     status = f"{len(wanted):,} of {len(candidates):,} rows match"
     assert all_candidates(page).get_by_role("status").inner_text().startswith(status)
-    page.goto("data:text/plain,elsewhere")
+    page.goto(page.url.replace("alone.html", "out/figures/1.svg"))
     page.go_back()
-    all_candidates(page).get_by_text(status).wait_for(timeout=10_000)
+    page.get_by_text(status).wait_for(timeout=10_000)
     assert all_candidates(page).locator("tbody tr:visible").count() == min(len(wanted), 100)
 
 
