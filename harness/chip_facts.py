@@ -73,7 +73,7 @@ def facts(chip: Chip) -> Iterator[Block | str]:
     yield Items([f"{key}: {text}" for key, text in sources_of(chip).items()])
 
 
-def fit_tables(found: "Calibration") -> Iterator[Table]:
+def fit_tables(found: Calibration) -> Iterator[Table]:
     rows = [
         [
             Path(row.timing.model).name + (f" ({row.timing.classes} classes)" if row.timing.classes else ""),

@@ -136,7 +136,7 @@ def _earlier_files(folder: Path) -> dict[str, str]:
         listed = old["sha256"] if kind_of(path) == _KIND else None
         if list(old) == _RELEASED_KEYS:
             listed = dict.fromkeys(name for entry in old["units"] for name in entry["files"])
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         listed = None
     if listed is None:
         check_outputs({path: _KIND})

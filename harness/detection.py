@@ -119,7 +119,7 @@ def _spread_tiles(
     """A seeded choice of tiles from all over the scenes, read only when asked for."""
     rng = np.random.default_rng(0)
     chosen = rng.permutation(len(sources))[:CALIBRATION_TILES]
-    for index in chosen:
+    for index in chosen.tolist():
         with opened(sources[index]) as scene:
             plan = plan_for(card, scene.size_wh, settings)
             pixels = as_planned(scene, plan).window

@@ -28,7 +28,7 @@ CALIBRATION_TILES = 32
 def at_precision(
     model: Loaded,
     precision: str | Arithmetic | Engine | None,
-    images: "Dataset",
+    images: Dataset,
     settings: Settings,
     bands: Sequence[int] | None = None,
 ) -> Loaded:
@@ -73,7 +73,7 @@ def has_integer_operators(model: Loaded) -> bool:
 
 def calibration_tiles(
     card: ModelCard,
-    images: "Dataset",
+    images: Dataset,
     settings: Settings,
     bands: Sequence[int] | None = None,
     most: int = CALIBRATION_TILES,

@@ -35,11 +35,11 @@ class Scoring:
     """How a model is run and scored."""
 
     settings: Settings = field(default_factory=Settings)
-    precision: "str | Arithmetic | Engine | None" = None  # a chip's unit rounds in its own way; default: as stored
+    precision: str | Arithmetic | Engine | None = None  # a chip's unit rounds in its own way; default: as stored
     protocol: Protocol = "coco"
     rename: Mapping[str, str] | None = None
     bands: Sequence[int] | None = None
-    backend: "Backend" = "auto"
+    backend: Backend = "auto"
     provider: str | None = None
     small_px: float = 32
 
@@ -98,7 +98,7 @@ def evaluate(
     calibration: Source | None = None,
     rename: Mapping[str, str] | None = None,
     small_px: float = 32,
-    backend: "Backend" = "auto",
+    backend: Backend = "auto",
     bands: Sequence[int] | None = None,
     provider: str | None = None,
     camera: Camera | float | None = None,
@@ -132,7 +132,7 @@ def evaluate(
 
 
 def score_model(
-    model: "Source | Loaded", data: Dataset, how: Scoring | None = None, training: Dataset | None = None
+    model: Source | Loaded, data: Dataset, how: Scoring | None = None, training: Dataset | None = None
 ) -> Evaluation:
     """Every detection down to a confidence of 0.001 counts, whatever the settings say: AP needs the whole curve.
 
@@ -174,7 +174,7 @@ def score_model(
     return _scored(data, found, notes + run_notes(loaded, runner, results) + mismatches, how, precision)
 
 
-def _engine(target: Source, unit: str | None, precision: str | None) -> "Engine":
+def _engine(target: Source, unit: str | None, precision: str | None) -> Engine:
     from harness.chips import chip_of
     from targets.chips.engine import Engine
 

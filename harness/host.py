@@ -60,7 +60,7 @@ def host_chip() -> Chip:
     return Chip.model_validate_json(kept) if kept else calibrate_host()[0]
 
 
-def calibrate_host(afresh: bool = False) -> tuple[Chip, list["Outcome"]]:
+def calibrate_host(afresh: bool = False) -> tuple[Chip, list[Outcome]]:
     from targets.calibration.calibrate import calibrate
 
     chip, outcomes = calibrate(unfitted(), _fitted_timings(afresh), resolver(), pooled_errors())
@@ -68,7 +68,7 @@ def calibrate_host(afresh: bool = False) -> tuple[Chip, list["Outcome"]]:
     return chip, outcomes
 
 
-def validate_host() -> "Validation":
+def validate_host() -> Validation:
     """Both sets are timed in the same rounds, so that a machine whose speed drifts is not mistaken for error."""
     from targets.calibration.validate import validate_on_unseen
 

@@ -31,7 +31,7 @@ class Inspection:
     sources: dict[str, str]  # of pixels, colour and fit: `stated`, `tried` or `assumed`
     outputs: dict[str, list[int]]  # shapes, from a run
     notes: list[str]
-    advice: "Advice | None"
+    advice: Advice | None
 
     def as_json(self) -> dict[str, Any]:
         def fed(way: Conventions) -> dict[str, Any]:

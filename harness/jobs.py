@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from harness.cache import code_digest, keep, recall
 from harness.inputs import InputError
 from workloads.progress import progress
 
-T = TypeVar("T")
 _CONNECT_S, _WORKERS_S = 10, 60
 
 
@@ -55,7 +54,7 @@ class Runner:
         return {key: self._results[key] for key in unique if key in self}
 
 
-def outcomes_of(calls: Sequence[Callable[[], T]], scheduler: str | None) -> Iterator[tuple[int, T | Exception]]:
+def outcomes_of[T](calls: Sequence[Callable[[], T]], scheduler: str | None) -> Iterator[tuple[int, T | Exception]]:
     """Each call's position, with its result or its error, in the order that they finish."""
     if scheduler and calls:
         yield from _on_cluster(calls, scheduler)
@@ -63,20 +62,20 @@ def outcomes_of(calls: Sequence[Callable[[], T]], scheduler: str | None) -> Iter
         yield from enumerate(map(_attempt, calls))
 
 
-def _attempt(call: Callable[[], T]) -> T | Exception:
+def _attempt[T](call: Callable[[], T]) -> T | Exception:
     try:
         return call()
     except Exception as error:  # one job's failure must not lose the others
         return error
 
 
-def _same_code(expected: str, call: Callable[[], T]) -> T:
+def _same_code[T](expected: str, call: Callable[[], T]) -> T:
     if code_digest() != expected:
         raise InputError("a worker has another version of orbitbench; install the same one on all")
     return call()
 
 
-def _on_cluster(calls: Sequence[Callable[[], T]], scheduler: str) -> Iterator[tuple[int, T | Exception]]:
+def _on_cluster[T](calls: Sequence[Callable[[], T]], scheduler: str) -> Iterator[tuple[int, T | Exception]]:
     try:
         import distributed
     except ImportError:

@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> Generator[None]:
 
 
 @pytest.fixture
-def orbit_predict(request: pytest.FixtureRequest, orbit_target: str) -> Callable[..., "Result"]:
+def orbit_predict(request: pytest.FixtureRequest, orbit_target: str) -> Callable[..., Result]:
     """Predict a model on each chosen chip. Takes `harness.simulate`'s options, and `data` to score on."""
     from harness.budgets import predicted
 
@@ -56,7 +56,7 @@ def orbit_predict(request: pytest.FixtureRequest, orbit_target: str) -> Callable
 
 
 @pytest.fixture
-def orbit_measure(request: pytest.FixtureRequest) -> Callable[..., "Result"]:
+def orbit_measure(request: pytest.FixtureRequest) -> Callable[..., Result]:
     """Time a model on this machine or a board. Takes `harness.measure`'s options, and `data` to score on."""
     from harness.budgets import measured
 

@@ -131,7 +131,8 @@ def try_upsets(
 
 
 def _first_scenes(model: Loaded, data: Dataset, settings: Settings) -> Dataset:
-    order = [at for at in np.random.default_rng(0).permutation(len(data.samples)) if len(data.samples[at].boxes)]
+    shuffled = np.random.default_rng(0).permutation(len(data.samples)).tolist()
+    order = [at for at in shuffled if len(data.samples[at].boxes)]
     tiles = np.cumsum([len(plan_for(model.card, data.samples[at].size_wh, settings)) for at in order[:_SCORED_TILES]])
     return data.subset(order[: np.searchsorted(tiles, _SCORED_TILES) + 1] or [0])
 

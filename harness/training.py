@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import TypeAdapter
 
@@ -26,7 +26,6 @@ from workloads.training.recipe import Profile, Recipe, recipe_for
 from workloads.training.run import Run
 from workloads.training.run import train as train_one
 
-T = TypeVar("T")
 Paper = Literal["tiled-targets", "space-objects"]
 
 
@@ -87,7 +86,7 @@ def _detect(model: Path, data: Dataset, precision: str, scale: float) -> list[Bo
     return score_model(model, data, Scoring(Settings(scale=scale), precision, backend="onnxruntime")).detections
 
 
-def finished(calls: Sequence[Callable[[], T]], scheduler: str | None) -> Iterator[tuple[int, T]]:
+def finished[T](calls: Sequence[Callable[[], T]], scheduler: str | None) -> Iterator[tuple[int, T]]:
     """Each call's position and result, as it ends. The other calls finish before a failure is raised."""
     errors = []
     for index, outcome in outcomes_of(calls, scheduler):

@@ -57,7 +57,7 @@ class Scale:
     high: float
 
     @classmethod
-    def over(cls, axis: Axis, values: Sequence[float]) -> "Scale":
+    def over(cls, axis: Axis, values: Sequence[float]) -> Scale:
         if axis.names:
             return cls(axis, len(axis.names) - 0.5, -0.5)
         places = [_place(axis, value) for value in values if value > 0 or not axis.log] or [0.0]

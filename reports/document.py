@@ -68,7 +68,7 @@ class Fold:
     """Detail that opens on request."""
 
     title: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
     in_markdown: bool = False  # or else Markdown only names it
 
 
@@ -88,7 +88,7 @@ def as_text(blocks: Sequence[Block]) -> str:
             case Table(headers):
                 rows = [list(headers), *([one_line(cell.plain) for cell in row] for row in block.cells())]
                 widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-                lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+                lines = ("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
                 parts.append("\n" + "\n".join(lines) + "\n")
             case Text(text, _, tag):
                 parts.append(f"[{tag}] " * bool(tag) + one_line(text))

@@ -30,7 +30,7 @@ def load_results(path: Path) -> Results:
         return _from_format_1(content) if content["format"] == 1 else Results.model_validate(content)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise ReportError(f"{path}: not valid JSON: {error}") from None
-    except (AttributeError, KeyError, TypeError):
+    except AttributeError, KeyError, TypeError:
         raise ReportError(f"{path}: is not the JSON of report, simulate, measure or pytest-benchmark") from None
 
 

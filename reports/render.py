@@ -102,7 +102,9 @@ def _decision(workload: Workload, chips: Chips, hand_out: bool) -> Iterator[Bloc
     yield table
     yield from key_to([table], [requirement_table(best)])
     first, *others = trade_offs(workload, chips)
-    yield from [first, *[PageBreak()] * hand_out, *others]
+    yield first
+    yield from [PageBreak()] * hand_out
+    yield from others
     yield from mission(workload, best)
     yield Fold("How these figures were obtained", list(_notes(workload)), in_markdown=True)
     yield Fold(f"All {counted(count, 'candidate')}", list(_every_candidate(workload, chips)))

@@ -24,7 +24,7 @@ class Boxes:
         return cls(boxes, np.full(len(boxes), classes, np.int64), np.full(len(boxes), scores, np.float64))
 
     @classmethod
-    def joined(cls, parts: Sequence["Boxes"]) -> Self:
+    def joined(cls, parts: Sequence[Boxes]) -> Self:
         if not parts:
             return cls.of()
         corners = [part.corners for part in parts if part.corners is not None]
@@ -38,7 +38,7 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.xyxy)
 
-    def __getitem__(self, index: Array | slice) -> "Boxes":
+    def __getitem__(self, index: Array | slice) -> Boxes:
         corners = None if self.corners is None else self.corners[index]
         return Boxes(self.xyxy[index], self.classes[index], self.scores[index], corners)
 
@@ -47,7 +47,7 @@ class Boxes:
         corners = None if self.corners is None else self.corners * scale_xy + np.asarray(offset_xy)
         return replace(self, xyxy=self.xyxy * np.tile(scale_xy, 2) + np.tile(offset_xy, 2), corners=corners)
 
-    def clipped(self, window_xyxy: ArrayLike, least_share: float = 0.0) -> "Boxes":
+    def clipped(self, window_xyxy: ArrayLike, least_share: float = 0.0) -> Boxes:
         """The parts inside a window that make up more than `least_share` of their box, or of the window."""
         window = np.asarray(window_xyxy)
         inside = intersection(self.xyxy, window)

@@ -6,13 +6,12 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from workloads.errors import WorkloadError
 
-T = TypeVar("T")
 _UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 
 
@@ -37,7 +36,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise WorkloadError(f"{path}: not valid TOML: {error}") from None
 
 
-def validated(adapter: TypeAdapter[T], content: Any, where: Path | str) -> T:
+def validated[T](adapter: TypeAdapter[T], content: Any, where: Path | str) -> T:
     with explained(adapter, where):
         return adapter.validate_python(content)
 

@@ -33,7 +33,7 @@ def camera_of(
     snr: float | None = None,
     bits: int | None = None,
     single_band: bool = False,
-) -> "Camera | None":
+) -> Camera | None:
     from workloads.imagery.camera import Camera
 
     if at_gsd is None and (single_band or any(value is not None for value in (mtf, snr, bits))):

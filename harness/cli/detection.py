@@ -82,7 +82,7 @@ def detect(
         _show_counts(found)
 
 
-def _show_counts(detections: "Detections") -> None:
+def _show_counts(detections: Detections) -> None:
     from reports.document import Table
     from reports.wording import size
 
@@ -120,7 +120,7 @@ def inspect(
     tell([*found.notes, *([f"Wrote {out}. Give it wherever a command takes a model."] if out else [])])
 
 
-def _show_inspection(found: "Inspection") -> None:
+def _show_inspection(found: Inspection) -> None:
     from reports.document import Items, Table
     from reports.wording import size
     from workloads.data.listing import some

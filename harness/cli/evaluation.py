@@ -110,14 +110,14 @@ def evaluate(
         _show(found, threshold)
 
 
-def _write(found: "Evaluation", coco: Path | None, dota: Path | None, inputs: list[Path]) -> None:
+def _write(found: Evaluation, coco: Path | None, dota: Path | None, inputs: list[Path]) -> None:
     from workloads.data.detections import coco_results, dota_submission
     from workloads.data.resolution import in_file_pixels
     from workloads.outputs import write_outputs
 
     data, files = found.dataset, dict[Path, str | bytes]()
     images = [sample.image for sample in data.samples]
-    boxes = list(map(in_file_pixels, found.detections, data.samples)) if coco or dota else []
+    boxes = list(map(in_file_pixels, found.detections, data.samples, strict=True)) if coco or dota else []
     if coco:
         ids = [sample.coco_id for sample in data.samples]
         files[coco] = coco_results(images, boxes, data.class_names, ids, data.category_ids)
@@ -126,7 +126,7 @@ def _write(found: "Evaluation", coco: Path | None, dota: Path | None, inputs: li
     write_outputs(files, [*inputs, *data.files])
 
 
-def _show(found: "Evaluation", threshold: float) -> None:
+def _show(found: Evaluation, threshold: float) -> None:
     from reports.document import Table
     from reports.wording import number, percent
     from workloads.data.resolution import object_sizes

@@ -75,7 +75,7 @@ def print_json(value: object) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
-def show(*blocks: "Block | str") -> None:
+def show(*blocks: Block | str) -> None:
     from reports.document import Text, as_text
 
     print(as_text([Text(block) if isinstance(block, str) else block for block in blocks]))

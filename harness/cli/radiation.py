@@ -65,7 +65,7 @@ def upsets(
         _show(found, daily, hours)
 
 
-def _show(found: "Upsets", daily: float | None, hours: float | None) -> None:
+def _show(found: Upsets, daily: float | None, hours: float | None) -> None:
     from reports.document import Table
     from reports.wording import number
 

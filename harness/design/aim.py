@@ -36,7 +36,7 @@ class Aim:
     study: WorkloadSpec = field(default_factory=WorkloadSpec)
 
     @classmethod
-    def of(cls, cost: Cost, study: Path | None) -> "Aim":
+    def of(cls, cost: Cost, study: Path | None) -> Aim:
         if study is None:
             return cls(cost)
         spec, *others = read_study(study).each_workload({})

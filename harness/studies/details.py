@@ -106,7 +106,7 @@ def pictures(trials: Sequence[Trial], with_sample: bool) -> list[Picture]:
     return found
 
 
-def _picture(caption: str, model: "Loaded", pixels: "Pixels", settings: Settings) -> Picture:
+def _picture(caption: str, model: Loaded, pixels: Pixels, settings: Settings) -> Picture:
     from harness.execution import open_runner
     from workloads.detection.pipeline import Detector
     from workloads.imagery.draw import draw

@@ -29,10 +29,10 @@ class Hardware:
     digest: str
     settings: tuple[Setting, ...]
 
-    def keeping(self, wanted: Callable[[Setting], bool]) -> "Hardware":
+    def keeping(self, wanted: Callable[[Setting], bool]) -> Hardware:
         return replace(self, settings=tuple(filter(wanted, self.settings)))
 
-    def taking(self, tile_wh: Size) -> "Hardware":
+    def taking(self, tile_wh: Size) -> Hardware:
         return self.keeping(lambda setting: self.chip.units[setting.unit].takes(tile_wh))
 
 

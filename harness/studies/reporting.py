@@ -21,7 +21,7 @@ _FORMAT_1_FIGURE = re.compile(
 
 
 def report(
-    study: "Source | Study | None" = None,
+    study: Source | Study | None = None,
     *,
     models: Sequence[Source] = (),
     data: Source | None = None,

@@ -53,15 +53,15 @@ class Scene:
         return topic.objects * pixels / math.prod(topic.scene_wh) * self._coarser(topic.gsd_m) ** 2
 
     @cached_property
-    def _seen(self) -> "View | str":
+    def _seen(self) -> View | str:
         return self.topic.imagery.through(self.spec.mission) if self.topic.imagery else ""
 
     @property
-    def view(self) -> "View | None":
+    def view(self) -> View | None:
         """The labelled imagery, as the mission's camera sees it."""
         return None if isinstance(self._seen, str) else self._seen
 
-    def score_job(self, subject: Subject, feed: Feed, engine: Engine) -> "ScoreJob | None":
+    def score_job(self, subject: Subject, feed: Feed, engine: Engine) -> ScoreJob | None:
         """None where there is nothing to score on, or where a quantised file would have to run in floating point."""
         model, spec = subject.load(), self.spec
         if not (self.view and model.card.has_weights) or model.precision == "int8" != engine.precision:

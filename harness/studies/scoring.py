@@ -17,7 +17,7 @@ class Scored(Record):
     spread: Spread
     notes: list[str]
 
-    def ties_with(self, other: "Scored") -> bool:
+    def ties_with(self, other: Scored) -> bool:
         return tied(self.spread, other.spread)
 
 

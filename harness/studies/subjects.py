@@ -62,7 +62,7 @@ class Topic:
     tile_wh: Size | None = None  # at which the known scores were obtained
     fit: Fit | None = None
     gsd_m: float | None = None  # of the imagery that the scores are from
-    imagery: "Imagery | None" = None
+    imagery: Imagery | None = None
     ablation: Ablation | None = None
     paper: Literal["tiled-targets", "space-objects", ""] = ""
     baseline: str = ""

@@ -52,7 +52,7 @@ class Trial:
     only: Callable[[Subject, Hardware, Setting], bool] = lambda *_: True
     entries: list[Entry] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
-    scores: "dict[str, Scored]" = field(default_factory=dict)  # by their jobs' keys
+    scores: dict[str, Scored] = field(default_factory=dict)  # by their jobs' keys
 
     def __post_init__(self) -> None:
         spec, self.scene = self.spec, Scene(self.spec, self.topic)
@@ -93,7 +93,7 @@ class Trial:
                 search = (tuple(spec.batches), tuple(spec.instances), room_mb * (1 - spec.budget.margin))
                 yield PriceJob(subject, able, scene, *search)
 
-    def run(self, runner: Runner, only_hopeful: bool = False) -> "Trial":
+    def run(self, runner: Runner, only_hopeful: bool = False) -> Trial:
         """With `only_hopeful`, a candidate that misses a limit on a resource is not scored unless that is free."""
         priced = runner.run([*(job for job, _ in self._jobs), *self._screening], "Predicting")
         screens = {
@@ -135,7 +135,7 @@ class Trial:
         for candidate, job in jobs:
             candidate.accuracy = self.scores[job.key].accuracy if job.key in self.scores else None
 
-    def score_job(self, entry: Entry) -> "ScoreJob | None":
+    def score_job(self, entry: Entry) -> ScoreJob | None:
         return self.scene.score_job(entry.job.subject, entry.feed, entry.job.engine(entry.setting))
 
     def _hopeful(self, candidate: Candidate) -> bool:
@@ -150,7 +150,7 @@ class Trial:
         return one.ties_with(other) if one and other else within_interval(higher, lower)
 
     @cached_property
-    def _scored_by_accuracy(self) -> "dict[int, Scored]":
+    def _scored_by_accuracy(self) -> dict[int, Scored]:
         return {id(scored.accuracy): scored for scored in self.scores.values()}
 
     @cached_property

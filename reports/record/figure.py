@@ -24,6 +24,6 @@ class Figure(Record):
     def span(self) -> tuple[float, float]:
         return self.value if self.low is None else self.low, self.value if self.high is None else self.high
 
-    def times(self, factor: float) -> "Figure":
+    def times(self, factor: float) -> Figure:
         low, high = (None if end is None else end * factor for end in (self.low, self.high))
         return Figure(value=self.value * factor, grade=self.grade, low=low, high=high)

@@ -44,7 +44,8 @@ def designs(sheets: Sequence[DesignSheet]) -> Iterator[Block]:
     if sheets:
         yield Heading("Detectors designed for the chip")
     for sheet in sheets:
-        detail = [_chart(sheet), network_table(sheet), _structures(sheet), Items([*_method(sheet), *sheet.notes])]
+        method = Items([*_method(sheet), *sheet.notes])
+        detail: list[Block] = [_chart(sheet), network_table(sheet), _structures(sheet), method]
         yield Text(in_short(sheet), "answer" * (len(sheets) == 1))
         if len(sheets) == 1:
             yield from detail

@@ -84,7 +84,7 @@ def _camera(workload: Workload) -> Iterator[Block]:
             )
             for gsd_m, found in scores
         ]
-        mission_m = workload.mission and workload.mission.gsd_m
+        mission_m = workload.mission.gsd_m if workload.mission else None
         yield Chart(
             "Accuracy against ground resolution",
             f"{scores[0][1].model} on the data, resampled to each resolution and fed at the scale that scores best. "

@@ -177,7 +177,8 @@ def _covariance(terms: Sequence[Term]) -> Array:
     fixed = np.array([term.part in ("fixed", "wait") for term in terms])
     shared: Array = np.outer(rates, rates) * _TOGETHER**2 + np.outer(fixed, fixed) * _FIXED_TOGETHER**2
     roots = [term.like or term.name for term in terms]
-    return shared + np.equal.outer(roots, roots) * _EACH**2 + np.diag([bool(term.like) for term in terms]) * _LIKE**2
+    own: Array = np.equal.outer(roots, roots) * _EACH**2 + np.diag([bool(term.like) for term in terms]) * _LIKE**2
+    return shared + own
 
 
 def significant(value: float) -> float:

@@ -39,7 +39,7 @@ class Predictions:
     skew: Array  # as in `Evidence`
 
     @classmethod
-    def empty(cls, count: int) -> "Predictions":
+    def empty(cls, count: int) -> Predictions:
         return cls(*np.full((4, count), np.nan))
 
 

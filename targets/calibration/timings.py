@@ -2,13 +2,11 @@
 
 import csv
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from targets.chips.spec import Positive
-
-Row = TypeVar("Row", bound=BaseModel)
 
 
 class Timing(BaseModel):
@@ -43,7 +41,7 @@ class Timing(BaseModel):
     where: str = ""  # the file and line, for messages
 
 
-def read_rows(path: Path, kind: type[Row]) -> list[Row]:
+def read_rows[Row: BaseModel](path: Path, kind: type[Row]) -> list[Row]:
     """A table that ships. An empty cell takes its field's default."""
     with path.open(encoding="utf-8", newline="") as file:
         return [

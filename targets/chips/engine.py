@@ -90,7 +90,7 @@ class Engine:
         """A module's runtime sends the image and fetches the result within the call. A card's caller does."""
         return bool(self.unit.link_gb_per_s) and self.unit.kind != "gpu"
 
-    def on(self, unit: str) -> "Engine":
+    def on(self, unit: str) -> Engine:
         """Another unit in floating point, in the same power mode: boxes and scores share no integer scale."""
         return _in_floats(self.chip, unit, self.power_mode)
 

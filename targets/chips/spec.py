@@ -173,7 +173,7 @@ class Chip(Table):
         return next(name for name, unit in self.units.items() if unit.kind == "cpu")
 
 
-def choose(options: Mapping[T, object], asked: str | None, what: str, owner: str) -> T:
+def choose[T](options: Mapping[T, object], asked: str | None, what: str, owner: str) -> T:
     """The option of that name, whatever its letter case or spacing, or else the first."""
     if not asked:
         return next(iter(options))

@@ -93,7 +93,7 @@ def transposed_convolution(tensors: Tensors, nodes: Sequence[Node]) -> None:
         values, [(0, 0), (0, 0), *((0, max(0, s - k)) for k, s in zip(whole.taps, whole.stride, strict=True))]
     )
     source, out = tensors.channels_last(source, form), tensors.output(nodes[-1].outputs[0], CHANNELS_LAST)
-    for phase in itertools.product(*map(range, map(min, whole.stride, out.shape[2:]))):
+    for phase in itertools.product(*map(range, map(min, whole.stride, out.shape[2:], strict=True))):
         axes = list(zip(phase, whole.stride, whole.pad, values.shape[2:], strict=True))
         rows, columns = (range((at + pad) % stride, taps, stride)[::-1] for at, stride, pad, taps in axes)
         top, left = (

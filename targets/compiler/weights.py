@@ -55,5 +55,5 @@ class Filters:
         return np.ascontiguousarray(blocks, dtype)
 
     def _transform(self, form: Form) -> Array:
-        both = np.kron(form.filters, form.filters) / (form.gain**2 if self.steps is None else 1)
+        both: Array = np.kron(form.filters, form.filters) / (form.gain**2 if self.steps is None else 1)
         return both.astype(np.float32)

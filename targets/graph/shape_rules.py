@@ -83,7 +83,7 @@ def _split(node: Node, source: Value, lengths: Value | None = None) -> Outputs:
 
 def slices_of(node: Node, source: Any, *bounds: Value | None) -> tuple[slice, ...] | None:
     names = ("starts", "ends", "axes", "steps")
-    starts, ends, axes, steps = map(_listed, [node] * 4, names, (*bounds, None, None, None, None))
+    starts, ends, axes, steps = map(_listed, [node] * 4, names, (*bounds, None, None, None, None), strict=False)
     if starts is None or ends is None or axes is None or steps is None:
         return None
     slices = [slice(None)] * len(source.shape)

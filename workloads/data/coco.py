@@ -3,11 +3,10 @@
 import mmap
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import numpy as np
 from pydantic import Field, FiniteFloat, TypeAdapter
-from typing_extensions import NotRequired, TypedDict  # noqa: UP035 - pydantic needs these before Python 3.12
 
 from workloads.boxes import Boxes
 from workloads.data.dataset import Dataset, Sample, distinct_names

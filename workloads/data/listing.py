@@ -6,13 +6,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from workloads.errors import WorkloadError
 from workloads.outputs import kind_of
 
 Split = Literal["train", "valid", "test"]
-T = TypeVar("T")
 IMAGE_FOLDERS = ("images", "jpegimages", "imgs", "img")
 LABEL_FOLDERS = ("labels", "annotations", "annfiles", "xml")
 _SPLITS: dict[str, Split] = {
@@ -110,7 +109,7 @@ def split_folders(folder: Path) -> dict[str, Path]:
     return {name: folder / name for name in parts_among([path.name for path in folders_in(folder)])}
 
 
-def choose_part(parts: Mapping[str, T], split: Split, where: Path, notes: list[str]) -> T:
+def choose_part[T](parts: Mapping[str, T], split: Split, where: Path, notes: list[str]) -> T:
     """The test part may stand in for a missing validation part. The training part never does."""
     named = {kind: [name for name in parts if split_of(name) == kind] for kind in _TITLES}
     names = named[split]

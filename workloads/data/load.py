@@ -64,7 +64,7 @@ def training_scenes(dataset: Dataset, path: Path | None = None, count: int = 32)
     """A few scenes to set a model up on, seen as `dataset` is: from `path`, its training part, or else itself."""
 
     def few(whole: Dataset) -> Dataset:
-        order = np.random.default_rng(0).permutation(len(whole.samples))
+        order = np.random.default_rng(0).permutation(len(whole.samples)).tolist()
         present = (index for index in order if whole.samples[index].image.is_file())
         return replace(whole.subset(sorted(islice(present, count))), notes=())
 

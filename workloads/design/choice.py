@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from workloads.models.family import Member
 
-T = TypeVar("T")
 _SAME_COST = 1.1  # costs within this ratio are closer than the cost model can tell apart
 _CAPACITIES = (0.4, 0.8)  # of a small and a large network, as shares of the largest that may be trained
 _CATCH_UP = 0.5  # the share of the leading score that a whole run may still make up
@@ -85,7 +84,7 @@ def _front(entries: Sequence[Priced], merit: Callable[[Priced], float]) -> list[
     return front
 
 
-def _spread(entries: Sequence[T], count: int) -> list[T]:
+def _spread[T](entries: Sequence[T], count: int) -> list[T]:
     """Evenly, with both ends. A single place goes to the last."""
     places = np.linspace(len(entries) - 1, 0, min(count, len(entries))).round().astype(int)
     return [entries[place] for place in places[::-1]]

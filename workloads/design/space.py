@@ -51,7 +51,7 @@ def members(dataset: Dataset, activations: Sequence[Activation]) -> Iterator[Mem
 def head_sets(small_px: float, large_px: float) -> list[tuple[int, ...]]:
     """For each stride that suits the small objects, the fewest heads that also reach the large ones."""
     least, most = _CELLS_IN_SMALL
-    found = []
+    found: list[tuple[int, ...]] = []
     for finest in (4, 8, 16):
         if (finest == 4 or small_px / finest >= least) and (finest == 16 or small_px / finest < most):
             sets = [heads for heads in _HEADS if heads[0] == finest]

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -23,8 +22,6 @@ from workloads.imagery.scene import ArrayScene, Scene, resized
 from workloads.models.card import ModelCard
 
 RunBatch = Callable[[Array], Sequence[Array]]  # a batch from `to_tensor` or `to_bytes` → the graph's outputs
-T = TypeVar("T")
-R = TypeVar("R")
 PAD_LEVEL = 114  # the grey that YOLO models are trained to ignore
 _TELLING_SCORE = 0.1  # a selection whose weakest box is fainter than this has lost nothing that matters
 
@@ -85,7 +82,7 @@ def of_image(card: ModelCard, arrays: Sequence[Array], index: int, tile_wh: Size
     return Outputs([array[index : index + 1] for array in arrays], tile_wh)
 
 
-def in_parallel(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+def in_parallel[T, R](function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
     if min(threads, len(items)) <= 1:
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(threads)

@@ -45,7 +45,7 @@ class Camera:
         ]
         return ", ".join(str(part) for part in parts if part)
 
-    def picture(self, scene: "Scene", size_wh: Size, number: int = 0) -> Array:
+    def picture(self, scene: Scene, size_wh: Size, number: int = 0) -> Array:
         """Blur, sample to `size_wh`, add noise and round, in that order. Each `number` has its own noise."""
         (width, height), blur = scene.size_wh, min((self.mtf or 1) / PIXEL_MTF, 1)
         across, down = _sampling(width, size_wh[0], blur), _sampling(height, size_wh[1], blur)

@@ -37,7 +37,7 @@ class UnknownFormatError(WorkloadError):
 
 
 @contextmanager
-def open_raster(path: Path) -> Iterator["Raster"]:
+def open_raster(path: Path) -> Iterator[Raster]:
     warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
     warnings.filterwarnings("ignore", category=NodataShadowWarning)
     try:

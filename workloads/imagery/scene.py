@@ -117,7 +117,7 @@ def resized(pixels: Array, size_wh: Size) -> Array:
 
 
 @contextmanager
-def _open_source(source: Path | Array) -> Iterator["Decoded | Raster"]:
+def _open_source(source: Path | Array) -> Iterator[Decoded | Raster]:
     if not isinstance(source, Path):
         if source.ndim == 3 and len(source) <= _FEW_BANDS < min(source.shape[1:]):
             raise WorkloadError(
@@ -137,7 +137,7 @@ def _open_source(source: Path | Array) -> Iterator["Decoded | Raster"]:
             yield pixels
 
 
-def _choose_bands(pixels: "Decoded | Raster", bands: Sequence[int] | None, count: int, name: str) -> tuple[int, ...]:
+def _choose_bands(pixels: Decoded | Raster, bands: Sequence[int] | None, count: int, name: str) -> tuple[int, ...]:
     if count in (1, 3):
         chosen = tuple(bands or (pixels.rgb if len(pixels.rgb) == 3 else (1, 2, 3) if pixels.count >= 3 else (1,)))
         chosen, count, wanted = chosen * 3 if len(chosen) == 1 else chosen, 3, "one or three"
@@ -150,7 +150,7 @@ def _choose_bands(pixels: "Decoded | Raster", bands: Sequence[int] | None, count
 
 
 class _Stretched:
-    def __init__(self, pixels: "Decoded | Raster", bands: tuple[int, ...], limits: Limits | None) -> None:
+    def __init__(self, pixels: Decoded | Raster, bands: tuple[int, ...], limits: Limits | None) -> None:
         self._pixels, self.size_wh = pixels, pixels.size_wh
         self._bands = bands[:1] if len(set(bands)) == 1 else bands  # grey is read once
         self._copies = len(bands) // len(self._bands)

@@ -154,7 +154,7 @@ class Conventions:
     stretch: bool
     first_class: int
     note: str = field(default="", compare=False)  # one line for the user; empty if nothing was open
-    trials: tuple["Trial", ...] = field(default=(), compare=False, repr=False)  # the best first
+    trials: tuple[Trial, ...] = field(default=(), compare=False, repr=False)  # the best first
     scenes: int = field(default=0, compare=False, repr=False)  # that each trial ran on
     tried: tuple[str, ...] = field(default=(), compare=False, repr=False)  # the conventions that trials settled
     layout: str = field(default="", compare=False, repr=False)  # as trials showed it
@@ -183,7 +183,7 @@ class Trial(NamedTuple):
     map50: float
 
 
-def read_card(name: str, model: "onnx.ModelProto", head: "Head", has_weights: bool = True) -> ModelCard:
+def read_card(name: str, model: onnx.ModelProto, head: Head, has_weights: bool = True) -> ModelCard:
     """Of a graph whose first input is the image, as batch × bands × height × width."""
     batch, channels, height, width = (max(dim.dim_value, 0) for dim in model.graph.input[0].type.tensor_type.shape.dim)
     operators = {node.op_type for node in model.graph.node}

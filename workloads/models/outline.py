@@ -85,7 +85,7 @@ class _Writer:
 
 def outline(member: Member, class_count: int) -> onnx.ModelProto:
     """The operators and shapes of the member's export, for pricing."""
-    writer, features, made = _Writer(member), "images", {}
+    writer, features, made = _Writer(member), "images", dict[str, str]()
     for stage in stages(member):
         if stage.upsample:
             twice = writer.constant(1, 1, 2, 2, dtype=np.float32)

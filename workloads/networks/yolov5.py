@@ -62,11 +62,17 @@ class _Plain(nn.Sequential):
 
 
 def _module(channels: int, layer: Layer) -> nn.Module:
-    if layer.kind == "conv":
-        return Conv(channels, layer.channels, layer.kernel, layer.stride, layer.padding)
-    if layer.kind == "c3":
-        return C3(channels, layer.channels, layer.depth, layer.shortcut)
-    return SPPF(channels, layer.channels, 5) if layer.kind == "sppf" else _Plain(channels, layer)
+    module: nn.Module
+    match layer.kind:
+        case "conv":
+            module = Conv(channels, layer.channels, layer.kernel, layer.stride, layer.padding)
+        case "c3":
+            module = C3(channels, layer.channels, layer.depth, layer.shortcut)
+        case "sppf":
+            module = SPPF(channels, layer.channels, 5)
+        case _:
+            module = _Plain(channels, layer)
+    return module
 
 
 class YoloV5(nn.Module):
@@ -93,7 +99,7 @@ class YoloV5(nn.Module):
                 module.bn.eps, module.bn.momentum = 1e-3, 0.03
 
     def forward(self, images: Tensor) -> Tensor | list[Tensor]:
-        features, made = images, {}
+        features, made = images, dict[str, Tensor]()
         for stage in self._stages:
             if stage.joined:
                 features = torch.cat([self.up(features) if stage.upsample else features, made[stage.joined]], 1)

@@ -159,7 +159,7 @@ def _plot_confusion(matrix: Array, class_names: tuple[str, ...], path: Path) -> 
     figure = Figure((7.5, 7), layout="constrained")
     axes = figure.subplots()
     axes.imshow(matrix / matrix.sum(1, keepdims=True).clip(1), cmap="Blues", vmin=0, vmax=1.5)
-    for row, column in np.argwhere(matrix):
+    for row, column in np.argwhere(matrix).tolist():
         axes.text(column, row, matrix[row, column], ha="center", va="center", fontsize=8)
     axes.set_xticks(range(len(names)), names, rotation=90)
     axes.set_yticks(range(len(names)), names)

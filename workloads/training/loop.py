@@ -91,7 +91,7 @@ class Trainer:
         self.network.train()
         if epoch and samples.has_mosaic(epoch - 1) != samples.has_mosaic(epoch):
             replay.pool.clear()  # or mosaics would come back through replay
-        workers = min(8, (os.cpu_count() or 1) // self.ranks) if self.device.type == "cuda" else 0
+        workers = min(8, (os.process_cpu_count() or 1) // self.ranks) if self.device.type == "cuda" else 0
         batches = _Epoch(samples, self.recipe.batch, epoch, self.rank, self.ranks)
         totals: Counter[str] = Counter(extra_samples=0)
         means = np.zeros(3)

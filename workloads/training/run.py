@@ -58,7 +58,7 @@ def train(run: Run, dataset: Dataset, until_epoch: int | None = None) -> Summary
         torch.distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
     leader = int(os.environ.get("RANK", 0)) == 0
     fitted, held_out = parts_of(dataset, recipe)
-    weights, teacher = (path and load_checkpoint(path).network for path in (run.weights, run.teacher))
+    weights, teacher = (load_checkpoint(path).network if path else None for path in (run.weights, run.teacher))
     card, until = _card(run, dataset), min(until_epoch or recipe.epochs, recipe.epochs)
     copy = run.prepared or folder / "prepared"
     if leader:

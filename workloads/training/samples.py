@@ -59,7 +59,7 @@ def _places(prepared: Dataset, side_px: int) -> Iterator[_Place]:
         step_xy = sample.size_wh / counts
         squares = np.minimum(to_centres(sample.boxes.xyxy)[:, :2] // step_xy, counts - 1)
         for square in product(*map(range, counts)):
-            yield _Place(index, square * step_xy, np.flatnonzero((squares == square).all(1)))
+            yield _Place(index, np.multiply(square, step_xy), np.flatnonzero((squares == square).all(1)))
 
 
 class Samples:

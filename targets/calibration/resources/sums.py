@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from scipy.optimize import least_squares, nnls
 DATA = Path(__file__).with_name("data")
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
-Key = TypeVar("Key", bound=Hashable)
 
 
 LABELS = {
@@ -36,7 +35,7 @@ class Prior(NamedTuple):
     spreads: Mapping[Hashable, float]
 
 
-class Sums(Generic[Key]):
+class Sums[Key: Hashable]:
     """Log-normal priors on the terms, and a robust loss on the logarithm of each measurement."""
 
     def __init__(

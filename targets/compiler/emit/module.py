@@ -85,7 +85,7 @@ def write(order: Order, paths: Sequence[Path]) -> None:
     """The loops are already scheduled, so TVM's slow simplifier is left out."""
     isa, passes = order.isa, tirx.transform
     target, names = tvm.target.Target(isa.target), [routine_name(*pair) for pair in enumerate(order.routines)]
-    kernels, blocks = zip(*map(partial(_kernel, isa), order.routines, names), strict=True)
+    kernels, blocks = zip(*map(partial(_kernel, isa), order.routines, names, strict=True), strict=True)
     functions = dict(zip(map(tvm.ir.GlobalVar, names), kernels, strict=True))
     if isa.kind == "llvm":
         functions[tvm.ir.GlobalVar(ENTRY)] = _entry(order, list(functions))

@@ -28,7 +28,7 @@ def own_reader(layout: str, path: str, source: str) -> Reader:
             result = function(list(outputs.arrays), outputs.size_wh)
         try:
             xyxy, scores, classes = (np.asarray(part, np.float64) for part in result)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise WorkloadError(f"{path}: {layout} must return three arrays: {_CONTRACT}") from None
         xyxy = xyxy if xyxy.size else xyxy.reshape(0, 4)
         if xyxy.shape[1:] != (4,) or not scores.shape == classes.shape == xyxy.shape[:1]:

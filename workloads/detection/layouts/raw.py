@@ -69,7 +69,7 @@ def yolov8_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
     else:
         # Joined in one map, it must not be one of YOLOv5 or YOLOX that happens to be as wide.
         shown = len(maps) > 1 or bool(card.class_names) or (_are_faint(scores) and not _ends_box(maps[0]))
-    return Reader(_by_level(decode), shown and not card.anchors, count)
+    return Reader(_by_level(decode), bool(shown and not card.anchors), count)
 
 
 def yolov5_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
@@ -129,7 +129,8 @@ def yolox_raw(card: ModelCard, outputs: Outputs) -> Reader | None:
 
     # YOLOX alone applies a sigmoid to its scores and not to its boxes, or keeps the three apart.
     shown = not _is_sum(objectness, scores) if len(maps) == 3 else not are_logits and not are_scores(offsets)
-    return Reader(_by_level(decode), shown and _are_faint(objectness) and abs(np.median(offsets[:2])) < 1, count)
+    is_sure = bool(shown and _are_faint(objectness) and abs(np.median(offsets[:2])) < 1)
+    return Reader(_by_level(decode), is_sure, count)
 
 
 def _by_level(decode: Callable[[int, list[Array], float], Boxes]) -> Callable[[Outputs, float], Boxes]:

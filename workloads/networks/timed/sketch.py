@@ -38,7 +38,7 @@ def focus(x: Tensor) -> Tensor:
 class Sketch(nn.Module):
     """The deployed form: batch normalisation is already folded into each convolution."""
 
-    def __init__(self, draw: Callable[["Sketch", Tensor], Any], class_count: int, anchors: Anchors) -> None:
+    def __init__(self, draw: Callable[[Sketch, Tensor], Any], class_count: int, anchors: Anchors) -> None:
         super().__init__()
         self.draw, self.class_count, self.anchors = draw, class_count, anchors
         self.activation: Activation = functional.silu
