@@ -10,10 +10,12 @@ from typing import Any
 import pytest
 
 import harness
+from harness.evaluation import Scoring, score_model
 from harness.grading import candidate_of
 from harness.inputs import InputError, Source
 from harness.jobs import Runner
 from harness.studies.ledger import Flight
+from harness.studies.scoring import accuracy_of
 from harness.studies.spec import WorkloadSpec, read_study
 from harness.studies.topics import topic_of
 from harness.studies.trial import Trial
@@ -22,6 +24,9 @@ from reports.record import Accuracy, Budget, Candidate
 from reports.verdict import judge
 from reports.wording import binding, describe, ranged
 from targets.chips.engine import Engine
+from workloads.data.digest import data_digest
+from workloads.data.load import load_dataset
+from workloads.data.resolution import with_gsd
 from workloads.detection.tiling import default_overlap_px
 
 InStudy = Callable[[WorkloadSpec, Path], Candidate]
@@ -123,12 +128,6 @@ def _measured_in_study(candidate: Candidate, spec: WorkloadSpec, _: Path) -> Can
 
 
 def _accuracy(data: Source, model: Source, settings: harness.Settings, precision: str | Engine) -> Accuracy:
-    from harness.evaluation import Scoring, score_model  # these load the scorers and OpenCV
-    from harness.studies.scoring import accuracy_of
-    from workloads.data.digest import data_digest
-    from workloads.data.load import load_dataset
-    from workloads.data.resolution import with_gsd
-
     found = score_model(model, with_gsd(load_dataset(Path(data))), Scoring(settings, precision))
     return accuracy_of(found, data_digest(found.dataset))
 

@@ -24,6 +24,7 @@ from targets.compiler.program import lower
 from targets.cost.inference import Inference, price
 from targets.plan import plan
 from workloads.boxes import Array
+from workloads.data.load import load_dataset, training_scenes
 from workloads.detection.plan import Settings
 from workloads.outputs import check_outputs, kind_of, mark, scratch_folder, write_file, write_json
 
@@ -82,8 +83,6 @@ def _calibration(model: Loaded, data: Source | None, settings: Settings) -> tupl
     if data is None:
         seeded = [seeded_batch(model.card, model.card.input_size(settings.tile_wh), model.card.fixed_batch or 1)]
         return model, [] if model.precision == "int8" else None if model.card.has_weights else seeded
-    from workloads.data.load import load_dataset, training_scenes
-
     scenes = training_scenes(load_dataset(Path(data)))
     model = model.under(settle(model, settings, scenes)) if model.card.has_weights else model
     return model, list(calibration_tiles(model.card, scenes, settings))

@@ -19,6 +19,8 @@ from targets.backends.runner import Runner
 from targets.errors import TargetError
 from workloads.boxes import Array
 from workloads.data.detections import as_records
+from workloads.data.load import load_dataset
+from workloads.data.pairing import images_in
 from workloads.detection.pipeline import Detector, Found, as_planned, in_parallel, to_tensor
 from workloads.detection.plan import Settings, plan_for
 from workloads.detection.shortcut import cut_at_heads
@@ -80,8 +82,6 @@ def detect(
     loaded = thresholding_first(loaded, tiles)
     opened = partial(open_scene, bands=bands, count=loaded.card.channels, stretch=stretch)
     if calibration:
-        from workloads.data.load import load_dataset  # the label readers are slow to load
-
         ranges_from = load_dataset(Path(calibration), "train").stretched(stretch)
         batches, origin = (
             calibration_tiles(loaded.card, ranges_from, settings, bands),
@@ -167,8 +167,6 @@ def sources_of(images: Image | Sequence[Image]) -> tuple[list[Path | Array], lis
         if not isinstance(image, Source | np.ndarray):
             raise InputError(f"an image is a path or a NumPy array, not a {type(image).__name__}")
         if isinstance(image, Source) and Path(image).is_dir():
-            from workloads.data.pairing import images_in
-
             files, left_out = images_in(Path(image))
             if not files:
                 raise InputError(f"{image}: holds no image")

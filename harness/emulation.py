@@ -25,20 +25,6 @@ if TYPE_CHECKING:
 CALIBRATION_TILES = 32
 
 
-def at_precision(
-    model: Loaded,
-    precision: str | Arithmetic | Engine | None,
-    images: Dataset,
-    settings: Settings,
-    bands: Sequence[int] | None = None,
-) -> Loaded:
-    """The model as it would compute when deployed, with INT8 scales from `images`. With no precision, as stored."""
-    if precision is None:
-        return model
-    tiles = calibration_tiles(model.card, images, settings, bands)
-    return emulated(model, planned(model, precision, settings), tiles)
-
-
 def planned(model: Loaded, precision: str | Arithmetic | Engine, settings: Settings) -> Plan:
     """As a scene runs it, with decoding left to FP32. Scales go by tensor, so one tile's plan serves every size."""
     target = choose(BYTES, precision, "precision", "scoring") if isinstance(precision, str) else precision

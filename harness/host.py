@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING
 from pydantic import TypeAdapter
 
 from harness.cache import cache_folder, code_digest, digest, keep, recall
+from harness.execution import open_runner, seeded_batch
 from harness.loading import model_of
 from harness.timings import resolver
 from targets.backends.runner import usable_cores
 from targets.backends.timing import once_ms
+from targets.calibration.calibrate import calibrate
 from targets.calibration.timings import Timing
+from targets.calibration.validate import validate_on_unseen
 from targets.chips.host import cpu_name, unfitted_host
 from targets.chips.spec import Chip
 from targets.cost.evidence import pooled_errors
@@ -61,8 +64,6 @@ def host_chip() -> Chip:
 
 
 def calibrate_host(afresh: bool = False) -> tuple[Chip, list[Outcome]]:
-    from targets.calibration.calibrate import calibrate
-
     chip, outcomes = calibrate(unfitted(), _fitted_timings(afresh), resolver(), pooled_errors())
     keep(digest(_machine(), code_digest()), chip.model_dump_json().encode())
     return chip, outcomes
@@ -70,8 +71,6 @@ def calibrate_host(afresh: bool = False) -> tuple[Chip, list[Outcome]]:
 
 def validate_host() -> Validation:
     """Both sets are timed in the same rounds, so that a machine whose speed drifts is not mistaken for error."""
-    from targets.calibration.validate import validate_on_unseen
-
     timings = time_networks(FITTED | UNSEEN, 2 * _BUDGET_S)
     seen, unseen = ([timing for timing in timings if timing.model in runs] for runs in (FITTED, UNSEEN))
     return validate_on_unseen(unfitted(), seen, unseen, resolver(), pooled_errors())
@@ -79,8 +78,6 @@ def validate_host() -> Validation:
 
 def time_networks(runs: Runs, budget_s: float) -> list[Timing]:
     """The fastest of many rounds that each visit every network: a shared machine is slow for seconds at a time."""
-    from harness.execution import open_runner, seeded_batch
-
     began, calls, best_ms = time.monotonic(), {}, {}
     for name, sizes in runs.items():
         if time.monotonic() - began < budget_s / 2:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from harness.advice import advice as advise
 from harness.conventions import settle, trial_runner
 from harness.inputs import SizeLike, Source, optional_size
 from harness.loading import Loaded, model_of
@@ -83,8 +84,6 @@ def inspect(
         check_outputs({Path(out): _KIND}, loaded.files)
     advice = None
     if target:
-        from harness.advice import advice as advise  # the cost model is slow to load
-
         advice = advise(loaded, target, size_wh)
     try:
         own.require_detector()

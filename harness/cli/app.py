@@ -1,5 +1,6 @@
 """The `orbitbench` command."""
 
+import importlib
 import io
 import os
 import sys
@@ -7,30 +8,34 @@ from typing import Annotated
 
 import typer
 
-from harness.cli import (
-    chips,
-    comparing,
-    data,
-    design,
-    detection,
-    evaluation,
-    execution,
-    maintenance,
-    predicting,
-    radiation,
-    studies,
-    training,
-)
 from harness.inputs import InputError
 from reports.errors import ReportError
 from targets.errors import TargetError
 from workloads.errors import WorkloadError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (studies, comparing, predicting, chips, detection, evaluation, radiation, execution, training, design):
-    app.add_typer(module.app)
-app.add_typer(data.app, name="dataset")
-app.add_typer(maintenance.app, name="rebuild")
+# Each command's module and its line in the list. Only the module that is asked for is imported, so that no command
+# waits for another's libraries.
+_COMMANDS = {
+    "report": ("studies", "Run a study and write its report."),
+    "compare": ("comparing", "Show what changed between two results."),
+    "targets": ("chips", "List the built-in chips, or show one."),
+    "models": ("predicting", "List the built-in models."),
+    "inspect": ("detection", "Show how a model is fed and read."),
+    "simulate": ("predicting", "Predict one inference, or a whole scene, on a chip."),
+    "calibrate": ("chips", "Fit a chip to measurements of your board."),
+    "validate": ("chips", "Show how far the predictions miss."),
+    "detect": ("detection", "Find objects in whole scenes."),
+    "evaluate": ("evaluation", "Score a model, or saved detections."),
+    "upsets": ("radiation", "Score a model with bits of its weights flipped."),
+    "dataset": ("data", "Inspect, tile or generate a data set."),
+    "measure": ("execution", "Time a network on this machine, or on a board."),
+    "compile": ("execution", "Write TVM kernels for a chip."),
+    "design": ("design", "Find and train a detector for a chip."),
+    "train": ("training", "Train a model, and export it as ONNX."),
+    "reproduce": ("training", "Repeat a paper's experiment."),
+    "export": ("training", "Turn a checkpoint into ONNX."),
+    "rebuild": ("maintenance", "Remake the data that ships (for maintainers)."),
+}
 
 
 def _show_version(asked: bool) -> None:
@@ -41,11 +46,21 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Choose an object detector and a chip for a satellite: accuracy against latency, with evidence."""
+
+
+def _app(asked: str) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_root)
+    if asked in _COMMANDS:
+        app.add_typer(importlib.import_module(f"harness.cli.{_COMMANDS[asked][0]}").app)
+    else:  # nothing will run, so the names are only listed
+        for name, (_, summary) in _COMMANDS.items():
+            app.command(name, help=summary)(lambda: None)
+    return app
 
 
 def main() -> None:
@@ -54,7 +69,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still gets the figures
     try:
-        app(prog_name="orbitbench")
+        _app(next((word for word in sys.argv[1:] if not word.startswith("-")), ""))(prog_name="orbitbench")
     except (InputError, ReportError, TargetError, WorkloadError, OSError) as error:
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
         print(f"orbitbench: {message}", file=sys.stderr)

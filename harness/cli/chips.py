@@ -6,9 +6,15 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import harness
+from harness.chip_facts import CHIP_FILE, facts, fit_tables, listing
+from harness.chips import chip_of
 from harness.cli import options
 from harness.cli.options import print_json, show, tell
 from harness.inputs import InputError
+from targets.backends.runner import usable_cores
+from targets.chips.host import unfitted_host
+from targets.chips.store import BUILT_IN, chip_text, load_chip
+from workloads.outputs import sealed, write_outputs
 
 app = Typer()
 
@@ -20,13 +26,6 @@ def targets(
     as_json: options.Json = False,
 ) -> None:
     """List the built-in chips, or show one chip's facts, error and sources."""
-    from harness.chip_facts import CHIP_FILE, facts, listing
-    from harness.chips import chip_of
-    from targets.backends.runner import usable_cores
-    from targets.chips.host import unfitted_host
-    from targets.chips.store import BUILT_IN, chip_text, load_chip
-    from workloads.outputs import sealed, write_outputs
-
     if name is None:
         if out:
             raise InputError("--out needs the name of a chip, as in `orbitbench targets orin-nx --out my-board.toml`")
@@ -59,8 +58,6 @@ def calibrate(
     as_json: options.Json = False,
 ) -> None:
     """Fit a chip to your board: model,width,height,batch,precision, then latency_ms or fps, power_w, memory_mb."""
-    from harness.chip_facts import fit_tables
-
     if timings and not out:
         raise InputError("give --out, the chip file to write")
     found = harness.calibrate(

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option, Typer
 import harness
 from harness.cli import options
 from harness.cli.options import print_json, show
+from reports.document import Table
 
 app = Typer()
 _INSIDE = {True: "inside the interval", False: "outside the interval", None: ""}
@@ -23,8 +24,6 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Show what changed between two result files, or predicted against measured, and fail on a regression."""
-    from reports.document import Table
-
     changes = harness.compare(old, new, tolerance, map_tolerance)
     regressions = sum(change.regression for change in changes)
     tested = [change.inside_interval for change in changes if change.inside_interval is not None]

@@ -1,68 +1,31 @@
 """dataset: inspect, tile and generate."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
+import numpy as np
 from typer import Argument, Option, Typer
 
 from harness.cli import options
-from harness.cli.options import print_json, show
-from harness.inputs import InputError, size_of
+from harness.cli.options import AtGsd, Gsd, Split, camera_of, print_json, show
+from harness.inputs import size_of
+from reports.document import Table
+from reports.wording import size
+from workloads.boxes import Boxes, area
+from workloads.data import synthetic
+from workloads.data.listing import counted
+from workloads.data.load import left_out, load_dataset
+from workloads.data.resolution import checked_gsd, object_sizes, through, with_gsd
+from workloads.data.write import tiles_of, write_dataset
 
-if TYPE_CHECKING:
-    from workloads.imagery.camera import Camera
-
-app = Typer(no_args_is_help=True, help="Inspect, tile or generate a data set.")
+app = Typer(name="dataset", no_args_is_help=True, help="Inspect, tile or generate a data set.")
 Dataset = Annotated[Path, Argument(metavar="DATASET")]
-Split = Annotated[Literal["train", "valid", "test"], Option(help="The part to read, where the path holds several.")]
 Out = Annotated[Path, Option(metavar="DIR", help="A new folder.")]
-AtGsd = Annotated[float | None, Option(metavar="M", help="See the data through a camera of this many metres a pixel.")]
-Gsd = Annotated[float | None, Option(metavar="M", help="The data's own metres a pixel, where its files do not say.")]
-Mtf = Annotated[float | None, Option(help="That camera's MTF at Nyquist, such as 0.2. Default: no blur.")]
-Snr = Annotated[float | None, Option(help="That camera's signal-to-noise ratio. Default: no noise.")]
-Bits = Annotated[int | None, Option(help="That camera's bits a pixel.")]
-SingleBand = Annotated[bool, Option("--single-band", help="That camera is panchromatic.")]
-Stretch = Annotated[
-    str | None, Option(metavar="LOW,HIGH", help="The pixel values taken as black and white. Default: each scene's.")
-]
-
-
-def camera_of(
-    at_gsd: float | None,
-    mtf: float | None = None,
-    snr: float | None = None,
-    bits: int | None = None,
-    single_band: bool = False,
-) -> Camera | None:
-    from workloads.imagery.camera import Camera
-
-    if at_gsd is None and (single_band or any(value is not None for value in (mtf, snr, bits))):
-        raise InputError("--mtf, --snr, --bits and --single-band describe a camera; give its resolution with --at-gsd")
-    return None if at_gsd is None else Camera(at_gsd, mtf, snr, bits, single_band)
-
-
-def stretch_limits(text: str | None) -> tuple[float, float] | None:
-    if text is None:
-        return None
-    try:
-        low, high = map(float, text.split(","))
-    except ValueError:
-        raise InputError(f"--stretch takes two numbers such as 200,3000, not {text!r}") from None
-    return low, high
 
 
 @app.command()
 def inspect(dataset: Dataset, split: Split = "valid", gsd: Gsd = None, as_json: options.Json = False) -> None:
     """Count a data set's images and objects, and name the files that are left out."""
-    import numpy as np
-
-    from reports.document import Table
-    from reports.wording import size
-    from workloads.boxes import Boxes, area
-    from workloads.data.listing import counted
-    from workloads.data.load import left_out, load_dataset
-    from workloads.data.resolution import object_sizes, with_gsd
-
     data = with_gsd(load_dataset(dataset, split), gsd)
     boxes, sizes, unread = Boxes.joined([sample.boxes for sample in data.samples]), object_sizes(data), left_out(data)
     sides = {name: np.sqrt(area(boxes.xyxy[boxes.classes == index])) for index, name in enumerate(data.class_names)}
@@ -111,10 +74,6 @@ def tile(
     gsd: Gsd = None,
 ) -> None:
     """Cut scenes into tiles, with clipped labels, as a YOLO data set."""
-    from workloads.data.load import load_dataset
-    from workloads.data.resolution import through, with_gsd
-    from workloads.data.write import tiles_of, write_dataset
-
     data = load_dataset(dataset, split).only(options.class_list(keep))
     camera = camera_of(at_gsd)
     data = through(data, camera, gsd) if camera else with_gsd(data, gsd)
@@ -137,10 +96,6 @@ def generate(
     ] = None,
 ) -> None:
     """Draw seeded, labelled scenes, as a YOLO data set."""
-    from workloads.data import synthetic
-    from workloads.data.resolution import checked_gsd
-    from workloads.data.write import write_dataset
-
     gsd_m = checked_gsd(gsd) or (synthetic.OVERHEAD_GSD_M if kind == "overhead" else None)
     write_dataset(out, synthetic.generate(kind, count, size_of(size), seed), synthetic.class_names(kind), gsd_m)
     show(f"Wrote {out}.")

@@ -5,11 +5,19 @@ from typing import Annotated, Literal
 
 from typer import Option, Typer
 
+from harness.chips import chip_of
 from harness.cli import options
-from harness.cli.data import AtGsd, Gsd
-from harness.cli.options import print_json, show
+from harness.cli.options import AtGsd, Gsd, print_json, show
 from harness.cli.training import Changes, Data, Epochs, Keep, Profile, SidePx, recipe_changes
+from harness.design.aim import Aim
+from harness.design_pricing import sheet_of
 from harness.inputs import InputError
+from harness.studies.reporting import check_folder, write_report
+from reports.record import Results
+from reports.sections.designs import in_short, network_table
+from targets.chips.engine import Engine
+from workloads.data.load import load_splits
+from workloads.imagery.camera import Camera
 
 app = Typer()
 
@@ -44,16 +52,7 @@ def design(
 ) -> None:
     """Find and train the fastest detector for a chip that keeps the accuracy."""
     from harness import training
-    from harness.chips import chip_of
     from harness.design import designing
-    from harness.design.aim import Aim
-    from harness.design_pricing import sheet_of
-    from harness.studies.reporting import check_folder, write_report
-    from reports.record import Results
-    from reports.sections.designs import in_short, network_table
-    from targets.chips.engine import Engine
-    from workloads.data.load import load_splits
-    from workloads.imagery.camera import Camera
 
     aim, chip = Aim.of(minimise, study), chip_of(target)
     has_int8 = "int8" in Engine.of(chip, unit).unit.macs_per_cycle

@@ -8,9 +8,17 @@ from typer import Argument, Option, Typer
 
 import harness
 from harness.cli import options
-from harness.cli.data import Stretch, stretch_limits
-from harness.cli.options import band_numbers, print_json, show, tell
+from harness.cli.options import Stretch, band_numbers, print_json, show, stretch_limits, tell
+from harness.cli.outputs import Wanted
+from harness.detection import sources_of
 from harness.inputs import optional_size
+from harness.inspection import inspect as inspected
+from harness.loading import model_of
+from reports.document import Items, Table
+from reports.wording import size
+from workloads.data.listing import some
+from workloads.detection.layouts.table import LAYOUTS
+from workloads.imagery.scene import open_scene
 
 if TYPE_CHECKING:
     from harness.detection import Detections
@@ -52,11 +60,6 @@ def detect(
     as_json: options.Json = False,
 ) -> None:
     """Find objects in whole scenes, tile by tile."""
-    from harness.cli.outputs import Wanted
-    from harness.detection import sources_of
-    from harness.loading import model_of
-    from workloads.imagery.scene import open_scene
-
     settings = harness.Settings(optional_size(tile), overlap, confidence, nms_iou, merge, fit, scale, shrink)
     chosen, limits, loaded = band_numbers(bands), stretch_limits(stretch), model_of(model)
     wanted = Wanted([Path(str(image)) for image in sources_of(images)[0]], loaded.files, draw, coco, dota, geojson)
@@ -83,9 +86,6 @@ def detect(
 
 
 def _show_counts(detections: Detections) -> None:
-    from reports.document import Table
-    from reports.wording import size
-
     rows = []
     for image, found in zip(detections.images, detections.found, strict=True):
         counts = Counter(detections.class_names[index] for index in found.boxes.classes)
@@ -108,8 +108,6 @@ def inspect(
     as_json: options.Json = False,
 ) -> None:
     """Show how a model is fed and read."""
-    from harness.inspection import inspect as inspected
-
     found = inspected(
         model, data, target, out, size=size, rename=options.pairs(rename, "--rename"), bands=band_numbers(bands)
     )
@@ -121,11 +119,6 @@ def inspect(
 
 
 def _show_inspection(found: Inspection) -> None:
-    from reports.document import Items, Table
-    from reports.wording import size
-    from workloads.data.listing import some
-    from workloads.detection.layouts.table import LAYOUTS
-
     card, way = found.card, found.conventions
     sources = {"stated": "as its files state", "tried": "found by trials", "assumed": "assumed; --data checks it"}
     layout = LAYOUTS[card.layout].summary if card.layout in LAYOUTS else "your own function"

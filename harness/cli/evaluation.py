@@ -7,9 +7,28 @@ from typer import Argument, Option, Typer
 
 import harness
 from harness.cli import options
-from harness.cli.data import AtGsd, Bits, Gsd, Mtf, SingleBand, Snr, Split, Stretch, camera_of, stretch_limits
-from harness.cli.options import band_numbers, print_json, show, tell
+from harness.cli.options import (
+    AtGsd,
+    Bits,
+    Gsd,
+    Mtf,
+    SingleBand,
+    Snr,
+    Split,
+    Stretch,
+    band_numbers,
+    camera_of,
+    print_json,
+    show,
+    stretch_limits,
+    tell,
+)
 from harness.inputs import InputError, optional_size
+from reports.document import Table
+from reports.wording import number, percent
+from workloads.data.detections import COCO_KIND, DOTA_KIND, coco_results, dota_submission
+from workloads.data.resolution import in_file_pixels, object_sizes
+from workloads.outputs import check_outputs, write_outputs
 
 if TYPE_CHECKING:
     from harness.evaluation import Evaluation
@@ -69,9 +88,6 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a model, or saved detections, on whole scenes."""
-    from workloads.data.detections import COCO_KIND, DOTA_KIND
-    from workloads.outputs import check_outputs
-
     settings = harness.Settings(
         optional_size(tile), overlap, nms_iou=nms_iou, merge=merge, fit=fit, scale=scale, shrink=shrink
     )
@@ -111,10 +127,6 @@ def evaluate(
 
 
 def _write(found: Evaluation, coco: Path | None, dota: Path | None, inputs: list[Path]) -> None:
-    from workloads.data.detections import coco_results, dota_submission
-    from workloads.data.resolution import in_file_pixels
-    from workloads.outputs import write_outputs
-
     data, files = found.dataset, dict[Path, str | bytes]()
     images = [sample.image for sample in data.samples]
     boxes = list(map(in_file_pixels, found.detections, data.samples, strict=True)) if coco or dota else []
@@ -127,10 +139,6 @@ def _write(found: Evaluation, coco: Path | None, dota: Path | None, inputs: list
 
 
 def _show(found: Evaluation, threshold: float) -> None:
-    from reports.document import Table
-    from reports.wording import number, percent
-    from workloads.data.resolution import object_sizes
-
     data, point, sizes = found.dataset, found.at_threshold(threshold), object_sizes(found.dataset)
     at50, over_all = (
         f"{e.value:.3f} ({e.low:.3f} to {e.high:.3f})" for e in (found.spread.map50, found.spread.map50_95)

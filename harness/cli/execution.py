@@ -8,6 +8,9 @@ from typer import Option, Typer
 import harness
 from harness.cli import options
 from harness.cli.options import print_json, show, tell
+from reports import wording
+from reports.document import Cell, Table
+from reports.wording import number
 
 app = Typer()
 
@@ -35,10 +38,6 @@ def measure(
     as_json: options.Json = False,
 ) -> None:
     """Time a network on this machine, or on a board."""
-    from reports import wording
-    from reports.document import Table
-    from reports.wording import number
-
     found = harness.measure(
         model,
         backend=backend,
@@ -98,9 +97,6 @@ def compile_kernels(
     as_json: options.Json = False,
 ) -> None:
     """Generate TVM kernels, with a C header and an example, for each programmable unit of a chip."""
-    from reports.document import Cell, Table
-    from reports.wording import number
-
     manifest = harness.compile_kernels(
         model,
         target,

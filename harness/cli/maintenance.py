@@ -6,24 +6,23 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from harness.cli.options import show
+from harness.compilation import refresh_loop_rates
 from harness.inputs import InputError
+from harness.validation import refit_built_in_chips
+from workloads.models.catalog import ARCHITECTURES
 
-app = Typer(no_args_is_help=True, help="Remake the data that ships (for maintainers).")
+app = Typer(name="rebuild", no_args_is_help=True, help="Remake the data that ships (for maintainers).")
 
 
 @app.command()
 def chips() -> None:
     """Refit the built-in chips to the published timings."""
-    from harness.validation import refit_built_in_chips
-
     show(*map(str, refit_built_in_chips()))
 
 
 @app.command()
 def loops() -> None:
     """Store the CPUs' rates from their compiled inner loops, through llvm-mca. Refit the chips afterwards."""
-    from harness.compilation import refresh_loop_rates
-
     show(*map(str, refresh_loop_rates()))
 
 
@@ -32,7 +31,6 @@ def graphs(
     names: Annotated[list[str] | None, Argument(help="Default: all. The classifiers need timm.")] = None,
 ) -> None:
     """Export the weight-free graphs from their torch definitions."""
-    from workloads.models.catalog import ARCHITECTURES
     from workloads.networks.timed.graphs import regenerate_graph
 
     if unknown := set(names or ()) - ARCHITECTURES.keys():

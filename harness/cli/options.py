@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from harness.inputs import InputError
+from reports.document import Block, Text, as_text
 
 if TYPE_CHECKING:
-    from reports.document import Block
+    from workloads.imagery.camera import Camera
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A built-in name, an ONNX file or a model file (.toml).")]
 Target = Annotated[str, Option(help="A built-in chip, `host`, or a chip file.")]
@@ -49,6 +50,16 @@ Bands = Annotated[str | None, Option(metavar="R,G,B", help="The bands to use, co
 Rename = Annotated[list[str] | None, Option(metavar="MODEL_CLASS=DATA_CLASS", help="Score a class under another name.")]
 Coco = Annotated[Path | None, Option(metavar="FILE.json", help="Also write the detections as COCO results.")]
 Dota = Annotated[Path | None, Option(metavar="FILE.zip", help="Also write a DOTA Task 2 submission.")]
+Split = Annotated[Literal["train", "valid", "test"], Option(help="The part to read, where the path holds several.")]
+AtGsd = Annotated[float | None, Option(metavar="M", help="See the data through a camera of this many metres a pixel.")]
+Gsd = Annotated[float | None, Option(metavar="M", help="The data's own metres a pixel, where its files do not say.")]
+Mtf = Annotated[float | None, Option(help="That camera's MTF at Nyquist, such as 0.2. Default: no blur.")]
+Snr = Annotated[float | None, Option(help="That camera's signal-to-noise ratio. Default: no noise.")]
+Bits = Annotated[int | None, Option(help="That camera's bits a pixel.")]
+SingleBand = Annotated[bool, Option("--single-band", help="That camera is panchromatic.")]
+Stretch = Annotated[
+    str | None, Option(metavar="LOW,HIGH", help="The pixel values taken as black and white. Default: each scene's.")
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")]
 
 
@@ -64,6 +75,30 @@ def class_list(text: str | None) -> Sequence[str]:
     return DOTA_CLASSES if text == "paper" else [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
+def camera_of(
+    at_gsd: float | None,
+    mtf: float | None = None,
+    snr: float | None = None,
+    bits: int | None = None,
+    single_band: bool = False,
+) -> Camera | None:
+    from workloads.imagery.camera import Camera
+
+    if at_gsd is None and (single_band or any(value is not None for value in (mtf, snr, bits))):
+        raise InputError("--mtf, --snr, --bits and --single-band describe a camera; give its resolution with --at-gsd")
+    return None if at_gsd is None else Camera(at_gsd, mtf, snr, bits, single_band)
+
+
+def stretch_limits(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"--stretch takes two numbers such as 200,3000, not {text!r}") from None
+    return low, high
+
+
 def band_numbers(text: str | None) -> list[int] | None:
     try:
         return [int(part) for part in text.split(",")] if text else None
@@ -76,8 +111,6 @@ def print_json(value: object) -> None:
 
 
 def show(*blocks: Block | str) -> None:
-    from reports.document import Text, as_text
-
     print(as_text([Text(block) if isinstance(block, str) else block for block in blocks]))
 
 

@@ -7,7 +7,16 @@ from typer import Option, Typer
 import harness
 from harness.cli import options
 from harness.cli.options import print_json, show
+from harness.cli.summary import summary
+from harness.grading import layers_of
 from harness.inputs import InputError, optional_size, size_of
+from harness.loading import model_of
+from harness.prediction import SceneSpec
+from reports.document import Table
+from reports.wording import size
+from workloads.detection.plan import Settings
+from workloads.imagery.enhance import Enhancement
+from workloads.models.catalog import ARCHITECTURES, BUILT_IN, SAMPLE
 
 app = Typer()
 
@@ -18,15 +27,10 @@ def models(
     as_json: options.Json = False,
 ) -> None:
     """List the built-in models."""
-    from harness.loading import model_of
-    from reports.document import Table
-    from reports.wording import size
-    from workloads.models.catalog import ARCHITECTURES, BUILT_IN, SAMPLE
-
     summaries = {name: found.summary for name, found in (ARCHITECTURES if every else BUILT_IN).items()}
     summaries[SAMPLE] = "yolov5s-lite, trained on generated scenes and aerial cars"
     listed, rows = [], []
-    for name, summary in summaries.items():
+    for name, line in summaries.items():
         card, graph = model_of(name).card, model_of(name).graph()
         counts = {
             "classes": len(card.class_names),
@@ -34,7 +38,7 @@ def models(
             "parameters": graph.weights,
             "macs": graph.macs,
         }
-        listed.append({"name": name, "trained": card.has_weights, "summary": summary} | counts)
+        listed.append({"name": name, "trained": card.has_weights, "summary": line} | counts)
         rows.append(
             [
                 name,
@@ -42,7 +46,7 @@ def models(
                 size(graph.size_wh),
                 f"{graph.weights / 1e6:.2f}",
                 f"{graph.macs / 5e8:.2f}",
-                summary,
+                line,
             ]
         )
     print_json({"models": listed}) if as_json else show(
@@ -81,10 +85,6 @@ def simulate(
     as_json: options.Json = False,
 ) -> None:
     """Predict one inference, or a whole scene, on a chip."""
-    from harness.prediction import SceneSpec
-    from workloads.detection.plan import Settings
-    from workloads.imagery.enhance import Enhancement
-
     spec = None
     if scene is not None:
         enhancement = Enhancement(bilateral, clahe) if bilateral or clahe else None
@@ -113,12 +113,8 @@ def simulate(
         head=head,
     )
     if not as_json:
-        from harness.cli.summary import summary
-
         show(*summary(prediction, layers))
     elif layers:
-        from harness.grading import layers_of
-
         print_json(prediction.as_json() | {"layers": [layer.model_dump() for layer in layers_of(prediction.inference)]})
     else:
         print_json(prediction.as_json())

@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 import harness
+from harness import radiation
 from harness.cli import options
 from harness.cli.options import band_numbers, print_json, show, tell
 from harness.inputs import InputError, optional_size
+from reports.document import Table
+from reports.wording import number
+from workloads.orbit import reload_interval_h
 
 if TYPE_CHECKING:
     from harness.radiation import Upsets
@@ -39,9 +43,6 @@ def upsets(
     as_json: options.Json = False,
 ) -> None:
     """Flip seeded bits in the stored weights, as radiation does, and measure the harm."""
-    from harness import radiation
-    from workloads.orbit import reload_interval_h
-
     if rate is not None and not 1e-30 < rate <= 1:
         raise InputError(f"--rate is the upsets of one bit in a day, such as 4e-7, not {rate:g}")
     found = radiation.upsets(
@@ -66,9 +67,6 @@ def upsets(
 
 
 def _show(found: Upsets, daily: float | None, hours: float | None) -> None:
-    from reports.document import Table
-    from reports.wording import number
-
     show(
         f"{found.harmful_share:.1%} of single flips spoil the detections "
         f"(90% interval {found.harmful_low:.1%} to {found.harmful_high:.1%}).",

@@ -7,6 +7,9 @@ from typer import Argument, Exit, Option, Typer
 
 import harness
 from harness.cli import options
+from reports.decision import succeeded
+from reports.document import Block, Code, Text
+from reports.render import summary
 
 app = Typer()
 
@@ -33,10 +36,6 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Run a study and write its report. With no arguments: an example mission, and the two papers."""
-    from reports.decision import succeeded
-    from reports.document import Block, Code, Text
-    from reports.render import summary
-
     results = harness.report(
         study,
         models=model or (),

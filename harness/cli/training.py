@@ -9,9 +9,13 @@ from typer import Argument, Option, Typer
 
 import harness
 from harness.cli import options
-from harness.cli.data import AtGsd, Bits, Gsd, Mtf, SingleBand, Snr, camera_of
-from harness.cli.options import pairs, print_json, show, tell
+from harness.cli.options import AtGsd, Bits, Gsd, Mtf, SingleBand, Snr, camera_of, pairs, print_json, show, tell
 from harness.inputs import InputError
+from harness.studies.reporting import check_folder
+from harness.studies.spec import Study, WorkloadSpec
+from reports.sections.papers import ablations
+from workloads.data.load import load_dataset
+from workloads.outputs import check_outputs, write_outputs
 
 Data = Annotated[Path, Option(metavar="DATASET", help="Labelled imagery.")]
 Profile = Annotated[Literal["paper", "small"], Option(help="The paper's recipe, or one that takes minutes on a CPU.")]
@@ -51,7 +55,6 @@ def train(
 ) -> None:
     """Train a model by its paper's recipe, and export it as ONNX."""
     from harness import training
-    from workloads.data.load import load_dataset
     from workloads.training.run import Run
 
     network, camera = training.model_to_train(model), camera_of(at_gsd, mtf, snr, bits, single_band)
@@ -93,9 +96,6 @@ def reproduce(
 ) -> None:
     """Run a paper's whole ablation, and report it beside the paper's figures."""
     from harness import training
-    from harness.studies.reporting import check_folder
-    from harness.studies.spec import Study, WorkloadSpec
-    from reports.sections.papers import ablations
 
     out = out or Path("runs") / paper
     check_folder(out / "report")
@@ -127,7 +127,6 @@ def export(
 ) -> None:
     """Turn a checkpoint into ONNX with free batch, height and width."""
     from workloads.networks.checkpoint import exported
-    from workloads.outputs import check_outputs, write_outputs
 
     written = out or checkpoint.with_suffix(".onnx")
     if not out and written.exists():

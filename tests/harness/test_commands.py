@@ -157,3 +157,11 @@ def test_heavy_libraries_load_only_where_they_are_needed(code, unwanted):
         [sys.executable, "-c", f"{code}; import json, sys; print(json.dumps(list(sys.modules)))"]
     )
     assert set(unwanted.split()).isdisjoint(json.loads(loaded))
+
+
+def test_every_listed_command_exists_and_a_misspelt_one_is_refused(command):
+    names = [line.split()[0] for line in command("--help").out.partition("Commands:")[2].strip().splitlines()]
+    assert len(names) == 19
+    for name in names:
+        assert len(command(name, "--help").out.partition("Options:")[2].strip().splitlines()) > 1, name
+    assert "simulate" in command("simulat", status=2).err
