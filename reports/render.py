@@ -8,15 +8,15 @@ from reports.chart import Chart
 from reports.document import Block, Cell, Fold, Heading, Items, PageBreak, Photo, Table, Text, as_text
 from reports.html import as_html, as_svg
 from reports.markdown import as_markdown
-from reports.record import Results, Workload
+from reports.record import REQUIREMENTS, Results, Workload
 from reports.sections import answer, papers
 from reports.sections.designs import designs
 from reports.sections.evidence import evidence
 from reports.sections.mission import mission
-from reports.sections.tables import Chips, candidate_table, key_to, requirement_table
+from reports.sections.tables import Chips, candidate_table, failed_by_all, key_to, requirement_table
 from reports.sections.trade_offs import trade_offs
 from reports.sheet import as_csv
-from reports.wording import counted
+from reports.wording import counted, listed
 
 # Each file's name, and the kind of output that it is.
 FILES = {
@@ -91,13 +91,15 @@ def _decision(workload: Workload, chips: Chips, hand_out: bool) -> Iterator[Bloc
         return
     candidates = chips.results.candidates
     best, count = candidates[decision.choice], len(chips.results.of(workload))
-    table = candidate_table([candidates[number] for number in decision.by_chip], chips)
+    bests = [candidates[number] for number in decision.by_chip]
+    table, shared = candidate_table(bests, chips), listed(REQUIREMENTS[limit].label for limit in failed_by_all(bests))
     yield Heading("The chips compared", 3)
     tally = ", ".join(f"{number:,} {outcome}" for outcome, number in decision.counts.items())
     yield Text(
         f"Each chip's best, out of {counted(count, 'candidate')}"
         + f" ({tally})" * bool(tally)
         + ", with 90% intervals."
+        + f" Every one fails on {shared}." * bool(shared)
     )
     yield table
     yield from key_to([table], [requirement_table(best)])
@@ -106,7 +108,8 @@ def _decision(workload: Workload, chips: Chips, hand_out: bool) -> Iterator[Bloc
     yield from [PageBreak()] * hand_out
     yield from others
     yield from mission(workload, best)
-    yield Fold("How these figures were obtained", list(_notes(workload)), in_markdown=True)
+    beyond = [f"The latency reaches beyond what was timed: {reason}." for reason in best.extrapolates]
+    yield Fold("How these figures were obtained", [Items([*workload.notes, *beyond])], in_markdown=True)
     yield Fold(f"All {counted(count, 'candidate')}", list(_every_candidate(workload, chips)))
 
 
@@ -136,6 +139,9 @@ def summary(results: Results, closing: list[Block]) -> str:
             parts += [
                 (2 + 2 * bool(n), Text(f"To pass: {answer.remedy_text(r)}")) for n, r in enumerate(decision.remedies)
             ]
+            if decision.outcome == "fail" and not decision.remedies:
+                best = results.candidates[decision.choice]
+                parts += [(2, Items([text])) for text in answer.shortfalls(decision, best, chips)]
     if results.claim:
         parts.append((1, Text(papers.claim_in_short(results.claim, chips))))
     parts += [(0, block) for block in closing]

@@ -89,15 +89,14 @@ def margin(check: Check) -> str:
     """From the end of the interval that decides: `at least 30% to spare`, `up to 12% over`."""
     if check.margin is None:
         return "not known"
-    share = abs(check.margin)
-    # A sure claim is rounded towards the limit, so that it stays true.
-    percents = math.ceil(100 * share - 1e-9) if check.outcome == "too close" else math.floor(100 * share + 1e-9)
+    # A claim is rounded so that it stays true: a sure one towards the limit, and a doubt away from it.
+    bound, rounded = ("up to", math.ceil) if check.outcome == "too close" else ("at least", math.floor)
     side = "to spare" if check.outcome == "pass" else "short" if check.requirement.at_least else "over"
-    if check.outcome == "too close":
-        return f"up to {percents:,}% {side}"
-    return (
-        f"at least {number(percents, 1)}% {side}" if percents else f"only just {'met' if side == 'to spare' else side}"
-    )
+    if side == "over" and check.margin <= -2:
+        return f"{bound} {number(rounded(1 - check.margin), 1)} times the limit"
+    if percents := rounded(round(100 * abs(check.margin), 6)):
+        return f"{bound} {number(percents, 1)}% {side}"
+    return f"only just {'met' if side == 'to spare' else side}"
 
 
 def binding(verdict: Verdict) -> str:

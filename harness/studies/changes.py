@@ -66,6 +66,9 @@ def _of_the_mission(trial: Trial, missed: set[str], runner: Runner) -> Iterator[
         return
     if missed & OF_AN_ORBIT:
         duty = _most(trial, OF_AN_ORBIT, lambda ledger: ledger.greatest_duty or 0)
+        sent, limit = trial.order[0].candidate.downlink_gb_per_day, trial.spec.budget.downlink_gb_per_day
+        if not duty and sent and sent.span[1] and limit:  # idling alone is too much, but the downlink can still be met
+            duty = mission.duty * limit * (1 - margin) / sent.span[1]
         yield [Change("mission", "duty", _rounded(duty, math.floor))] if 1e-4 <= duty < mission.duty else []
     if KEEP_UP in missed:
         lines = _most(trial, OF_AN_ORBIT | {KEEP_UP}, lambda ledger: ledger.lines_per_s.span[0])
@@ -86,7 +89,7 @@ def _of_the_mission(trial: Trial, missed: set[str], runner: Runner) -> Iterator[
             for point in reversed(resolutions(trial, runner))
             if (point.accuracy.gsd_m or math.inf) < mission.gsd_m
             and (verdict := judge(nearest.model_copy(update={"accuracy": point.accuracy}), scores_only))
-            and verdict.outcome == "pass"
+            and any(check.outcome == "pass" and check.limit in missed for check in verdict.checks)
         ]
 
 

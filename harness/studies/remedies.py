@@ -1,8 +1,9 @@
 """The fewest changes that make a workload pass. Each is shown only after the changed study has run and passed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from harness.jobs import Runner
@@ -12,7 +13,7 @@ from harness.studies.spec import WorkloadSpec
 from harness.studies.subjects import Subject, subject_of
 from harness.studies.trial import Entry, Trial
 from reports.decision import distance
-from reports.record import REQUIREMENTS, Edit, Remedy
+from reports.record import REQUIREMENTS, Candidate, Edit, Remedy
 from reports.record.workload import Value
 from reports.wording import capitalised, describe, listed
 
@@ -90,13 +91,7 @@ class _Search:
             Edit(table=table, key=key, old=stated.get(table, stated)[key] or None, new=new, line=_line(key, new))
             for table, key, new in needed
         ]
-        phrases = [
-            f"set the limit on {REQUIREMENTS[key].label} to {value:g} {REQUIREMENTS[key].unit}".strip()
-            if table == "budget"
-            else _PHRASES[key].format(candidate, value[-1] if isinstance(value, list) else value)
-            for table, key, value in needed
-        ]
-        text = f"{capitalised(listed(phrases))}. Then {describe(candidate, best.job.hardware.chip.title)} passes."
+        text = f"{_in_words(needed, candidate)}. Then {describe(candidate, best.job.hardware.chip.title)} passes."
         return Remedy(text=text, edits=edits, candidate=candidate)
 
 
@@ -119,6 +114,30 @@ def remedies_for(first: Trial, runner: Runner) -> list[Remedy]:
     looser = looser_budget(first)
     last = search.remedy(*looser) if looser else None
     return found + ([last] if last else [])
+
+
+def partial_remedies(first: Trial, runner: Runner, limits: Collection[str]) -> dict[str, str]:
+    """For each of these limits, the least painful single change that meets it, whatever the other limits say."""
+    search, found = _Search(first, runner), dict[str, str]()
+    for change in chain.from_iterable(ladders(first, runner, first=True)) if limits else ():
+        trial = search.tried((change,), first.nearest()) if set(limits) - found.keys() else None
+        for entry in trial.order if trial else ():
+            for check in entry.candidate.verdict.checks if entry.candidate.verdict else ():
+                if check.outcome == "pass" and check.limit in limits and check.limit not in found:
+                    needed = _narrowed(change, first.spec, entry) or change
+                    line = _line(needed.key, needed.value)
+                    found[check.limit] = f"{_in_words([needed], entry.candidate)} ({line})."
+    return found
+
+
+def _in_words(changes: Sequence[Change], candidate: Candidate) -> str:
+    phrases = [
+        f"set the limit on {REQUIREMENTS[key].label} to {value:g} {REQUIREMENTS[key].unit}".strip()
+        if table == "budget"
+        else _PHRASES[key].format(candidate, value[-1] if isinstance(value, list) else value)
+        for table, key, value in changes
+    ]
+    return capitalised(listed(phrases))
 
 
 def _opens_a_way(changes: tuple[Change, ...]) -> bool:

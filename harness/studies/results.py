@@ -12,7 +12,7 @@ from harness.grading import chip_sheet
 from harness.inputs import InputError
 from harness.jobs import Runner
 from harness.studies import details, findings
-from harness.studies.remedies import remedies_for
+from harness.studies.remedies import partial_remedies, remedies_for
 from harness.studies.settling import next_steps
 from harness.studies.spec import Study
 from harness.studies.topics import topic_of
@@ -90,6 +90,10 @@ def workload_of(trial: Trial, runner: Runner) -> Workload:
         workload.reload = details.reload(trial, runner)
         decision.next_steps = next_steps(trial)
         decision.remedies = [] if trial.passes else remedies_for(trial, runner)
+        if not decision.remedies:
+            changes = partial_remedies(trial, runner, [each.limit for each in decision.shortfalls if not each.passing])
+            for shortfall in decision.shortfalls:
+                shortfall.change = changes.get(shortfall.limit, "")
         named = {*decision.by_chip, decision.runner_up}
         for entry in trial.entries if len(trial.entries) > _MOST_DETAILED else ():
             if entry.candidate.id not in named:

@@ -58,6 +58,7 @@ class Shortfall(Record):
     limit: str
     passing: int  # candidates that pass this limit, whatever the others say
     best: int | None  # the candidate that does best against this limit; None if no candidate has the figure
+    change: str = ""  # one that was tried and meets this limit, where no remedy meets them all
 
 
 class Edit(Record):

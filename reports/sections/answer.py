@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reports.document import Block, Code, Fold, Heading, Items, Table, Text
 from reports.record import Candidate, Decision, NextStep, Remedy, Results, Workload
 from reports.sections.tables import Chips, key_to, requirement_table
-from reports.wording import amount, counted, listed, margin
+from reports.wording import amount, capitalised, counted, listed, margin, ranged
 
 _FIRST_REMEDIES = 3
 
@@ -85,8 +85,11 @@ def _cautions(workload: Workload, best: Candidate) -> Iterator[str]:
             + f" Recall is the share of objects found, at a confidence of {workload.confidence:g}."
             * bool(limited)
         )
+    sends_too_much = best.verdict and any(check.limit == "downlink_gb_per_day" for check in best.verdict.unmet)
+    if sends_too_much and workload.mission and workload.mission.objects_per_km2 is None:
+        yield "The downlink takes all the ground to be as crowded as one scene. Set objects_per_km2 to your own figure."
     if best.extrapolates:
-        yield f"The latency reaches beyond what was timed, so its interval is wider: {'; '.join(best.extrapolates)}."
+        yield "The latency is for a run unlike any that was timed on this chip, so its interval is wider."
 
 
 def runner_up(decision: Decision, chips: Chips) -> Iterator[Text]:
@@ -102,11 +105,11 @@ def what_next(workload: Workload, decision: Decision, chips: Chips) -> Iterator[
         yield Text("Each of these changes to the study was tried, and passes:")
         yield Items([remedy_text(remedy) for remedy in decision.remedies[:_FIRST_REMEDIES]])
     elif decision.outcome == "fail":
-        yield Text("No small change that was tried passes. These limits stand in the way:")
-        yield Items(list(_shortfalls(decision, best, chips)))
+        yield Text("No small change that was tried meets every limit at once. Taking them one at a time:")
+        yield Items(list(shortfalls(decision, best, chips)))
     elif not best.verdict:
         yield Text(
-            "For a verdict, add a [budget] and a [mission] to a study file, and give that file to `orbitbench report`."
+            "For a verdict, add a [budget] and a [mission] to a study file, and give that file to orbitbench report."
         )
     elif decision.outcome == "pass":
         check = best.verdict.checks[0]
@@ -122,13 +125,13 @@ def what_next(workload: Workload, decision: Decision, chips: Chips) -> Iterator[
             requirement_table(remedy.candidate),
         ]
     if decision.remedies and decision.shortfalls:
-        more += [Text("As the study stands:"), Items(list(_shortfalls(decision, best, chips)))]
+        more += [Text("As the study stands:"), Items(list(shortfalls(decision, best, chips)))]
     if more:
         yield Fold("Every change and measurement in full, with commands", more, in_markdown=True)
 
 
 def remedy_text(remedy: Remedy) -> str:
-    lines = listed(f"`{edit.line}`" + f" under [{edit.table}]" * bool(edit.table) for edit in remedy.edits)
+    lines = listed(edit.line + f" under [{edit.table}]" * bool(edit.table) for edit in remedy.edits)
     return f"{remedy.text} In the study, write {lines}." if lines else remedy.text
 
 
@@ -138,15 +141,17 @@ def _step(step: NextStep) -> Iterator[Block]:
         yield Code("\n".join(step.commands))
 
 
-def _shortfalls(decision: Decision, best: Candidate, chips: Chips) -> Iterator[str]:
+def shortfalls(decision: Decision, best: Candidate, chips: Chips) -> Iterator[str]:
     checks = {check.limit: check for check in best.verdict.checks} if best.verdict else {}
     for shortfall in decision.shortfalls:
         need = checks[shortfall.limit].requirement
+        name = capitalised(need.label)
         if shortfall.passing:
-            yield f"On {need.label}, {shortfall.passing:,} of the candidates would pass, but each misses another limit."
+            yield f"{name}: {counted(shortfall.passing, 'candidate')} would pass, but not on every other limit."
+        elif shortfall.change:
+            yield f"{name}: this change was tried, and meets it. {shortfall.change}"
         elif shortfall.best is None:
-            yield f"On {need.label}, no candidate has a figure."
+            yield f"{name}: no candidate has a figure."
         else:
-            nearest = chips.results.candidates[shortfall.best]
-            value = amount(getattr(nearest, need.field).value, need.unit)
-            yield f"On {need.label}, no candidate passes. The best figure is {value}, from {chips.describe(nearest)}."
+            best_figure = ranged(getattr(chips.results.candidates[shortfall.best], need.field), unit=need.unit)
+            yield f"{name}: no single change was found that meets it. The best figure is {best_figure}."

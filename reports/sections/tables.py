@@ -1,5 +1,6 @@
 """Candidates as rows of tables. Each row says which limit decides it, beside its name."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,9 +8,10 @@ from typing import get_args
 
 from reports.document import Cell, Table, Text
 from reports.record import REQUIREMENTS, Candidate, Check, Figure, Grade, Outcome, Requirement, Results
-from reports.wording import MEANINGS, amount, capitalised, describe, interval, margin, setting, styled
+from reports.wording import MEANINGS, amount, capitalised, describe, interval, listed, margin, setting, styled
 
-_USUAL = ("latency_ms", "power_w", "map50")  # always compared; any other figure only if it stops some candidate
+_USUAL = ("latency_ms", "power_w", "map50")  # always compared; any other figure only if it decides a verdict
+_MOST_FIGURES = 5  # more would not fit the page
 _OUTCOMES, _GRADES = get_args(Outcome), get_args(Grade)
 _NEEDS = {need.field: need for need in reversed(REQUIREMENTS.values())}  # by field, under its plainest label
 
@@ -97,18 +99,17 @@ def _grade_cell(candidate: Candidate, need: Requirement) -> Cell:
 def candidate_table(candidates: Sequence[Candidate], chips: Chips, linked: bool = False) -> Table:
     """With `linked`, the plots' points lead to these rows."""
     judged = any(candidate.verdict for candidate in candidates)
-    unmet = {check.requirement.field for c in candidates if c.verdict for check in c.verdict.unmet}
-    needs = [
-        _NEEDS[field]
-        for field in dict.fromkeys(need.field for need in REQUIREMENTS.values())
-        if field in unmet or (field in _USUAL and any(getattr(c, field) for c in candidates))
-    ]
+    shared = failed_by_all(candidates)
+    deciding = Counter(check.requirement.field for c in candidates for check in _reasons(c, shared))
+    usual = [field for field in _USUAL if any(getattr(c, field) for c in candidates)]
+    fields = list(dict.fromkeys([*usual, *(field for field, _ in deciding.most_common())]))[:_MOST_FIGURES]
+    needs = [_NEEDS[field] for field in dict.fromkeys(need.field for need in REQUIREMENTS.values()) if field in fields]
     rows = []
     for candidate in candidates:
         rows.append(
             [
                 chips.cell(candidate.target, ", ".join(filter(None, [candidate.model, setting(candidate)]))),
-                *[_verdict_cell(candidate)] * judged,
+                *[_verdict_cell(candidate, shared)] * judged,
                 *(_value_cell(candidate, need) for need in needs),
                 weakest_cell(getattr(candidate, need.field) for need in needs),
             ]
@@ -122,12 +123,27 @@ def candidate_table(candidates: Sequence[Candidate], chips: Chips, linked: bool 
     )
 
 
-def _verdict_cell(candidate: Candidate) -> Cell:
+def failed_by_all(candidates: Sequence[Candidate]) -> list[str]:
+    """Limits that tell no candidate from another, so that one sentence can stand for a column."""
+    failed = [
+        [c.limit for c in each.verdict.unmet if c.outcome == "fail"] if each.verdict else [] for each in candidates
+    ]
+    return [limit for limit in failed[0] if all(limit in own for own in failed)] if len(failed) > 1 else []
+
+
+def _reasons(candidate: Candidate, shared: Sequence[str]) -> list[Check]:
+    """The worst of its checks, leaving out those that all fail if it has any of its own."""
+    unmet = candidate.verdict.unmet if candidate.verdict else []
+    own = [check for check in unmet if check.limit not in shared and check.outcome == unmet[0].outcome]
+    return own or unmet[:1]
+
+
+def _verdict_cell(candidate: Candidate, shared: Sequence[str]) -> Cell:
     if not candidate.verdict:
         return Cell("")
-    outcome, unmet = candidate.verdict.outcome, candidate.verdict.unmet
-    reasons = [check.requirement.label for check in unmet if check.outcome == outcome]
-    return Cell("", _OUTCOMES.index(outcome), outcome, ", ".join(reasons))
+    outcome, labels = candidate.verdict.outcome, [check.requirement.label for check in _reasons(candidate, shared)]
+    note = labels[0] + f" and {len(labels) - 1} more" if len(labels) > 2 else listed(labels)
+    return Cell("", _OUTCOMES.index(outcome), outcome, note)
 
 
 def key_to(tables: Iterable[Table], known: Iterable[Table] = ()) -> Iterator[Text]:

@@ -110,7 +110,7 @@ def evidence_for(engine: Engine, plan: Plan) -> Evidence:
     if "batch" in steps:
         sizes["images a batch"] = (plan.batch, fit.batch)
     reasons = tuple(
-        f"{value:.3g} {name} (timed: {low:.3g}{f' to {high:.3g}' * (low != high)})"
+        f"{_plain(value)} {name} (timed: {_plain(low)}{f' to {_plain(high)}' * (low != high)})"
         for name, (value, (low, high)) in sizes.items()
         if _doublings(value, (low, high))
     )
@@ -146,6 +146,10 @@ def combined(latency_ms: float, shares: Sequence[tuple[float, Evidence]]) -> Est
     high = scale * sum(ms * math.exp(max(e.skew, 0) + e.interval) for ms, e in shares)
     reasons = tuple(dict.fromkeys(reason for _, evidence in shares for reason in evidence.extrapolates))
     return Estimate(latency_ms, low, high, weakest(shares), reasons)
+
+
+def _plain(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _doublings(value: float, timed: tuple[float, float]) -> float:

@@ -162,6 +162,18 @@ def test_each_remedy_passes_when_it_is_applied(keys, changed):
     assert {run(**applied(keys, remedy))[1].decision.outcome for remedy in decision.remedies} == {"pass"}
 
 
+def test_without_a_remedy_each_limit_gets_a_change_that_meets_it():
+    budget = {"average_power_w": 2, "downlink_gb_per_day": 0.01, "map50": 0.5}  # with no data, no score can pass
+    keys = ORIN | {"mission": MISSION | {"duty": 0.05, "false_alarms_per_km2": 0.01}, "budget": budget}
+    decision = run(**keys)[1].decision
+    changes = {shortfall.limit: shortfall.change for shortfall in decision.shortfalls}
+    assert (decision.remedies, changes.pop("map50"), len(changes)) == ([], "", 2)
+    for limit, change in changes.items():
+        edit = tomllib.loads(change.rpartition("(")[2].removesuffix(")."))
+        candidates = run(**keys | {"mission": keys["mission"] | edit})[0].candidates
+        assert any(check.outcome == "pass" for c in candidates for check in c.verdict.checks if check.limit == limit)
+
+
 def test_an_uncertain_verdict_gives_commands_that_a_shell_reads_rightly(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = "-my $(model) 'one'.onnx"

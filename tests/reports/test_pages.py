@@ -95,6 +95,7 @@ def test_points_fill_their_axis_whatever_the_limit(values, log, limit):
     [
         ("power_w", "pass", 0.309, "at least 30% to spare"),
         ("power_w", "too close", -0.121, "up to 13% over"),
+        ("power_w", "fail", -4.7, "at least 5 times the limit"),
         ("recall", "fail", -0.5, "at least 50% short"),
         ("recall", "unknown", None, "not known"),
     ],
