@@ -17,7 +17,8 @@ class Cell(NamedTuple):
 
     @property
     def plain(self) -> str:
-        return " ".join(filter(None, [self.text, self.note and f"({self.note})", self.tag]))
+        note = self.note and f"({self.note})"
+        return " ".join(filter(None, [self.text, note, self.tag] if self.text else [self.tag, note]))
 
 
 @dataclass(frozen=True)

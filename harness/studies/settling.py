@@ -124,9 +124,11 @@ def _of_accuracy(trial: Trial, unmet: list[Check]) -> list[NextStep]:
         amount = f"about {math.ceil(times * len(data.scored.samples)):,}" if data and times < 1000 else "more"
         text = f"To settle the {names}, score on {amount} labelled scenes."
         steps.append(NextStep(text=text, limits=[check.limit for check in close]))
-    if not candidate.false_alarms_per_km2 and any(c.limit == _DOWNLINK and c.outcome == "too close" for c in unmet):
+    if any(check.limit == _DOWNLINK and check.outcome == "too close" for check in unmet):
         text = (
-            "The downlink depends on false alarms, which were not scored. Give labelled imagery with `data`, "
+            "To settle the downlink, score on more labelled scenes, which narrows the rate of false alarms."
+            if candidate.false_alarms_per_km2
+            else "The downlink depends on false alarms, which were not scored. Give labelled imagery with `data`, "
             "or state a rate with `false_alarms_per_km2` under [mission]."
         )
         steps.append(NextStep(text=text, limits=[_DOWNLINK]))

@@ -69,7 +69,7 @@ def _known(spec: WorkloadSpec, folder: Path) -> Topic:
 
 
 def _designed(design: Design, confidence: float) -> Topic:
-    """Those that were scored in every arithmetic. The search's choice is called `designed`."""
+    """Those that were scored in every arithmetic. The search's choice is called `designed-yolo`."""
     subjects = []
     keys = ["map50", "map50_95", *["recall", "false_alarms_per_km2"] * (confidence == _DESIGN_CONFIDENCE)]
     for trained in (trained for trained in design.trained if trained.deployed):
@@ -81,9 +81,12 @@ def _designed(design: Design, confidence: float) -> Topic:
             for name, deployed in trained.deployed.items()
         }
         network = (trained.member, design.class_count, trained.tile_wh)
-        label = "designed" if trained.role == "chosen" else trained.name
+        label = "designed-yolo" if trained.role == "chosen" else trained.name
         subjects.append(Subject(label, "model.onnx", None, digest(network), scores=scores, designed=network))
-    note = f"Trained from scratch by `orbitbench design`, and scored on {design.dataset} in each chip's own arithmetic."
+    note = (
+        f"designed-yolo is the small YOLOv5 that orbitbench design found for {design.chip.target}. The models were "
+        f"trained from scratch, and scored on {design.dataset} in each chip's own arithmetic."
+    )
     return Topic(subjects, design.scene_wh, design.objects_per_scene, fit="tile", gsd_m=design.gsd_m, notes=(note,))
 
 

@@ -258,5 +258,5 @@ def test_a_designs_scores_count_only_in_their_own_arithmetic_and_at_their_own_th
     (tmp_path / "design.json").write_text(json.dumps(design))
     keys = {"variants": str(tmp_path / "design.json"), "targets": "rtx-4090", "units": "gpu", "mission": MISSION}
     usual, stricter = (run(**keys, confidence=confidence)[0].candidates for confidence in (0.25, 0.5))
-    assert [(c.model, c.precision, c.recall.value) for c in usual if c.accuracy] == [("designed", "fp16", 0.8)]
+    assert [(c.model, c.precision, c.recall.value) for c in usual if c.accuracy] == [("designed-yolo", "fp16", 0.8)]
     assert [(c.map50.value, c.recall) for c in stricter if c.accuracy] == [(0.8, None)]
