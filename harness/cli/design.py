@@ -18,6 +18,8 @@ from reports.sections.designs import in_short, network_table
 from targets.chips.engine import Engine
 from workloads.data.load import load_splits
 from workloads.imagery.camera import Camera
+from workloads.models.catalog import BUILT_IN
+from workloads.models.family import member_of
 
 app = Typer()
 
@@ -60,7 +62,9 @@ def design(
     if aim.camera and at_gsd is not None:
         raise InputError(f"{study}: its mission already gives the camera, so leave out --at-gsd")
     camera = aim.camera if at_gsd is None else Camera(at_gsd)
-    recipe = training.changed_recipe("yolov5s-lite", profile, recipe_changes(changes, epochs=epochs, size_px=size))
+    recipe = training.changed_recipe(
+        member_of(BUILT_IN["yolov5s-lite"]), profile, recipe_changes(changes, epochs=epochs, size_px=size)
+    )
     parts = (  # absolute, since a cluster's workers start elsewhere
         training.seen(part.only(options.class_list(keep)), camera, gsd or aim.study.data_gsd_m)
         for part in load_splits(data.absolute())

@@ -19,7 +19,7 @@ from workloads.networks.checkpoint import load_checkpoint
 from workloads.networks.export import to_onnx
 from workloads.training import loop
 from workloads.training.distil import Teacher
-from workloads.training.recipe import TILED_SMALL
+from workloads.training.recipe import SEARCH_SMALL
 from workloads.training.run import Run, train
 
 PLAIN = Member((8, 16, 32, 64), (0, 1, 2), (4, 8), stem="patch", block="plain", activation="relu", scale=0.5)
@@ -36,7 +36,7 @@ def test_a_member_is_priced_as_its_export_is(member, tmp_path):
 
 
 def test_a_pause_changes_nothing(frames, tmp_path):
-    recipe = replace(TILED_SMALL, size_px=64, epochs=2, images_per_epoch=8, check_every_epochs=1)
+    recipe = replace(SEARCH_SMALL, size_px=64, epochs=2, images_per_epoch=8, check_every_epochs=1)
     whole, paused = (Run(PLAIN, recipe, tmp_path / name) for name in ("whole", "paused"))
     train(whole, frames)
     assert len(train(paused, frames, 1)["history"]) == 1

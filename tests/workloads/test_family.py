@@ -82,6 +82,14 @@ def test_the_shortlist_is_on_the_front_and_can_be_trained():
     assert shortlist(listed, priced(100)[0], EFFORTS["small"], math.inf) == [small, large]
 
 
+@pytest.mark.parametrize(("relu_cost", "expected"), [(9.9, "silu"), (8, "relu")])
+def test_silu_is_kept_unless_relu_saves_time(relu_cost, expected):
+    (with_silu,) = priced(10)
+    with_relu = with_silu._replace(member=replace(with_silu.member, activation="relu"), cost=relu_cost)
+    (chosen,) = shortlist([with_relu, with_silu], priced(100)[0], EFFORTS["small"], math.inf)
+    assert chosen.member.activation == expected
+
+
 def test_halving_drops_the_hopeless_the_beaten_and_the_needlessly_dear():
     entries = priced(1, 2, 3, 4, 5, 6)
     scores = dict(zip(entries, (0.2, 0.75, 0.7, 0.78, 0.85, 0.9), strict=True))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ Scores = Mapping[Priced, float]
 
 def shortlist(priced: Sequence[Priced], baseline: Priced, effort: Effort, most_cost: float) -> list[Priced]:
     """For each scale and set of heads, the deepest of the cheapest large networks, and a small one if it saves."""
-    groups = defaultdict(list)
+    groups, priced = defaultdict(list), _with_silu_where_free(priced)
     trainable = [entry for entry in priced if entry.macs_per_pixel <= effort.most_capacity * baseline.macs_per_pixel]
     for entry in [entry for entry in trainable if entry.cost <= most_cost] or trainable or priced:
         groups[entry.member.scale, entry.member.heads].append(entry)
@@ -45,6 +46,12 @@ def shortlist(priced: Sequence[Priced], baseline: Priced, effort: Effort, most_c
         deepest = max(alike, key=lambda entry: sum(entry.member.depths) + (entry.member.stem != "patch"))
         picked |= {deepest, small[0]} if _SAME_COST * small[0].cost < large[0].cost else {deepest}
     return _spread(sorted(picked, key=_cheapest_first), effort.rungs[0][0])
+
+
+def _with_silu_where_free(priced: Sequence[Priced]) -> list[Priced]:
+    """YOLO's own activation is kept, unless the chip lacks it or ReLU saves more than the cost model can tell."""
+    with_silu = {replace(e.member, activation="relu"): e.cost for e in priced if e.member.activation == "silu"}
+    return [entry for entry in priced if with_silu.get(entry.member, np.inf) > _SAME_COST * entry.cost]
 
 
 def survivors(scores: Scores, bar: float, count: int, share_left: float) -> list[Priced]:

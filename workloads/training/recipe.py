@@ -58,22 +58,32 @@ SPACE = Recipe(640, 100, 64, "resize", mosaic_off_epochs=10, zoom=0.5, jitter=0.
 # A few thousand steps on a CPU: AdamW gets much further than SGD in that time.
 TILED_SMALL = replace(
     TILED,
-    size_px=192,
-    epochs=8,
-    images_per_epoch=1000,
+    size_px=224,
+    epochs=10,
+    images_per_epoch=1200,
     optimiser="adamw",
-    learning_rate=0.004,
+    learning_rate=0.002,
     step_epochs=None,
     patience_epochs=None,
-    check_every_epochs=4,
-    folds=5,
+    check_every_epochs=5,
     background_share=0.4,
-    mosaic=0.0,
+    mosaic=0.5,
     multi_scale=0.0,
     zoom=0.25,
     turns=True,
     jitter=0.25,
     centre_share=0.25,
+)
+# Half the work, since a search trains a dozen networks. It suits narrow ones, and leaves yolov5s short of its best.
+SEARCH_SMALL = replace(
+    TILED_SMALL,
+    size_px=192,
+    epochs=8,
+    images_per_epoch=1000,
+    learning_rate=0.004,
+    check_every_epochs=4,
+    folds=5,
+    mosaic=0.0,
     object_gain=0.4,
 )
 SPACE_SMALL = replace(
@@ -102,5 +112,7 @@ def recipe_for(model: str | Member, profile: Profile) -> Recipe:
         raise WorkloadError(
             f"{model}: give a network file (.toml), or one of these built-in models: {', '.join(BUILT_IN)}"
         )
+    if isinstance(model, Member) and profile == "small":
+        return SEARCH_SMALL
     paper, small = (TILED, TILED_SMALL) if has_anchors(model) else (SPACE, SPACE_SMALL)
     return paper if profile == "paper" else small

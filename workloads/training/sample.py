@@ -20,18 +20,7 @@ from workloads.training.run import Run, train
 
 SEED = 1000  # away from the seeds that tests and first runs draw their scenes from
 _LARGE = ("truck", "bus")
-_RECIPE = replace(
-    TILED_SMALL,
-    size_px=224,
-    epochs=14,
-    images_per_epoch=1200,
-    learning_rate=0.002,
-    check_every_epochs=7,
-    folds=10,
-    mosaic=0.5,
-    centre_share=0.0,
-    object_gain=1.0,
-)
+_RECIPE = replace(TILED_SMALL, epochs=14, check_every_epochs=7, centre_share=0.0)
 
 
 def rebuild_sample(kit: Path, work: Path) -> Path:
