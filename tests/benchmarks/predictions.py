@@ -48,9 +48,7 @@ def run(options):
     command = partial(orbitbench, folder=options.folder)
     row("Job", "Seconds", header=True)
     predictions()
-    for title in ("`report`", "`report` again"):
-        row(title, seconds(partial(command, "report")))
-    for tile_count in (1, 10):
+    for tile_count in (1, 4):
         path = study(options.folder, tile_count)
         results = options.folder / path.stem / "results.json"
         cold, warm = (seconds(partial(command, "report", path, "--out", path.stem)) for _ in range(2))
