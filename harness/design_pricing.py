@@ -65,7 +65,7 @@ def sheet_of(design: Design, engine: Engine | None = None) -> DesignSheet:
 
 
 def shipped_sheets() -> list[DesignSheet]:
-    return [sheet_of(read_design(path)) for path in sorted(SHIPPED.glob("*.json"))]
+    return [sheet_of(read_design(path)) for path in sorted(SHIPPED.glob("*.json"), key=lambda path: path.stem)]
 
 
 def _row(trained: Trained, prediction: Prediction) -> DesignRow:

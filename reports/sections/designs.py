@@ -43,6 +43,10 @@ def network_table(sheet: DesignSheet, count: int | None = None) -> Table:
 def designs(sheets: Sequence[DesignSheet]) -> Iterator[Block]:
     if sheets:
         yield Heading("Detectors designed for the chip")
+        yield Text(
+            "A search prices thousands of small YOLOv5 networks and trains a few. It gives the tiled paper's two "
+            "networks the same training, so their scores here may differ from those that longer training reaches."
+        )
     for sheet in sheets:
         method = Items([*_method(sheet), *sheet.notes])
         detail: list[Block] = [_chart(sheet), network_table(sheet), _structures(sheet), method]
