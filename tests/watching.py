@@ -10,9 +10,13 @@ import pytest
 
 _SCRIPT = """
 import json, sys
-from harness.cli.app import app
+from harness.cli.app import main
 for line in json.loads(sys.argv[1]):
-    assert not app(line, standalone_mode=False), line
+    sys.argv[1:] = line
+    try:
+        main()
+    except SystemExit as end:
+        assert not end.code, line
 """
 
 

@@ -77,7 +77,7 @@ def test_a_killed_design_resumes_and_its_model_takes_the_original_scenes(command
     assert "min of training left" in printed.err
     assert "yolov5s-lite" in Path("out/report/index.html").read_text("utf-8")
     assert model_of("out/model.onnx").card.scale == 0.75
-    assert harness.detect("out/model.onnx", next(space.rglob("*.png"))).plan.scene_wh == (72, 72)
+    assert harness.detect("out/model.onnx", next(space.rglob("*.png"))).found[0].plan.scene_wh == (72, 72)
 
     command("train", "out/network.toml", "--data", space, *QUICK, "--gsd", 0.5, "--at-gsd", 1)
     assert model_of("runs/network/model.onnx").card.gsd_m == 1
