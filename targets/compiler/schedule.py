@@ -12,9 +12,9 @@ from targets.compiler.views import rounded_up
 from targets.compiler.winograd import FORMS
 
 _STACK_BYTES = 3 << 20  # of the 8 MB that a thread has
-# In cycles: one vector through each transform, and one byte of filters from beyond the second-level cache.
-_INTO, _OUT_OF, _FETCH = 3.0, 2.0, 0.08
-_LEAST_REUSE = 18  # rows that each fetch of a filter should serve
+# In cycles: one vector through each transform; one byte of filters from memory, and again from the last cache.
+_INTO, _OUT_OF, _FETCH, _REFETCH = 6.0, 2.0, 0.16, 0.08
+_LEAST_PATCHES, _LEAST_PIXELS = 30, 54  # that each fetch of a filter should serve
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,9 @@ def _direct(isa: Isa, layer: Layer) -> tuple[float, Schedule]:
     reduction = math.prod(layer.sliding.taps) * layer.depth
     each, tile = _tile(isa, pixels, channels, layer.dtype)
     pixel_bytes = size * (layer.depth * math.prod(layer.sliding.stride) + channels)
-    block = max(isa.cache_bytes // 8 // pixel_bytes, 3 * _LEAST_REUSE) // tile.rows
+    block = max(isa.cache_bytes // 8 // pixel_bytes, _LEAST_PIXELS) // tile.rows
+    if reduction * channels * size <= isa.cache_bytes // 2:  # all the filters stay, so results are written in order
+        block = 1
     return reduction * (each + channels * size * _FETCH), replace(tile, block=block)
 
 
@@ -83,7 +85,7 @@ def _winograd(isa: Isa, layer: Layer, name: str) -> tuple[float, Schedule]:
     if strip_bytes > _STACK_BYTES:
         return math.inf, tile
     # The transformed patches should stay in the cache, unless so few would not repay the fetching of the filters.
-    least = math.ceil(_LEAST_REUSE / tile.rows) if filter_bytes > isa.cache_bytes // 2 else 1
+    least = math.ceil(_LEAST_PATCHES / tile.rows) if filter_bytes > isa.cache_bytes // 2 else 1
     most = min(max(isa.cache_bytes // 2 // strip_bytes, least), _STACK_BYTES // strip_bytes)
     panels = math.ceil(channels / tile.columns)
 
@@ -91,7 +93,7 @@ def _winograd(isa: Isa, layer: Layer, name: str) -> tuple[float, Schedule]:
         blocks = min(strips, rounded_up(math.ceil(strips / most), math.ceil(isa.cores / shares)))
         block = math.ceil(strips / blocks)
         transforms = patches * points * (shares * depth * size / 4 * _INTO + channels * _OUT_OF) / isa.lanes
-        fetches = filter_bytes * _FETCH * (blocks if filter_bytes > isa.cache_bytes // 2 else 1)
+        fetches = filter_bytes * (_FETCH + _REFETCH * (blocks - 1) * (filter_bytes > isa.cache_bytes // 2))
         busiest = math.ceil(strips / min(blocks, math.ceil(isa.cores / shares))) / strips * isa.cores / shares
         cycles = (points * layer.depth * each + transforms) * busiest + fetches
         return cycles, replace(tile, block=block, winograd=name, shares=shares)

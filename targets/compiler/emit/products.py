@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,14 @@ def vectors_in(frame: Frame, routine: Product, panel: Expr) -> Expr:
     return tirx.Min(frame.index(each), math.ceil(routine.shape[4] / frame.isa.lanes) - panel * each)
 
 
+def fetching(frame: Frame, routine: Product, filters: Expr, member: Expr, members: int) -> Callable[[Expr], None]:
+    """For each step of a tile, its share of the `filters` that come next, so that memory is never waited for."""
+    schedule = routine.schedule
+    share = math.ceil(schedule.depth * schedule.columns / members)
+    first = T.Bind(filters + member * (math.ceil(routine.depth / schedule.depth) * share))
+    return lambda step: frame.prefetch(2, first + step * share)
+
+
 def _fetch_ahead(
     frame: Frame,
     routine: Product,
@@ -108,10 +117,11 @@ def _fetch_ahead(
     targets: Sequence[Index],
     block: int,
 ) -> None:
-    """This tile's results, and this panel's share of the pixels one block on. Both arrive while the sums are made."""
+    """This tile's results and residuals, and this panel's share of the pixels one block on."""
     columns, line = routine.schedule.columns, LINE_BYTES // np.dtype(routine.operands[1].dtype).itemsize
-    for pixel in targets:
-        frame.prefetch(0, frame.address(0, [group, *pixel, panel * columns]))
+    residuals = [index for index, found in enumerate(routine.operands[3:], 3) if any(found.strides[1:4])]
+    for operand, pixel in itertools.product([0, *residuals], targets):
+        frame.prefetch(operand, frame.address(operand, [group, *pixel, panel * columns]))
     share = math.ceil(routine.depth / line / math.ceil(routine.shape[4] / columns))
     if routine.sliding == Sliding((routine.shape[2], routine.shape[3])) and share <= 4:
         for (image, y, x), own in itertools.product(sources, range(share)):
@@ -129,16 +139,14 @@ def emit_product(frame: Frame, routine: Product) -> None:
     blocks = math.ceil(tiles / schedule.block)
     each = math.ceil(tiles / blocks)
     words = frame.declare(1, "int32") if frame.isa.is_hexagon and schedule.depth > 1 else None
-    with (
-        frame.tasks([groups, blocks, math.ceil(channels / schedule.columns), each], serial=1) as (
-            group,
-            block,
-            panel,
-            member,
-        ),
-        only_if(block * each + member < tiles),
-    ):
-        line, along = frame.unravel(block * each + member, (lines, tiles // lines))
+    with ExitStack() as stack:
+        extents = [groups, blocks, math.ceil(channels / schedule.columns), each]
+        group, block, panel, member = stack.enter_context(frame.tasks(extents, serial=1))
+        # Blocks differ by one tile at most, so that the threads finish together.
+        least, spare = divmod(tiles, blocks)
+        start, stop = (at * least + tirx.truncdiv(at * spare, frame.index(blocks)) for at in (block, block + 1))
+        stack.enter_context(only_if(start + member < stop))
+        line, along = frame.unravel(start + member, (lines, tiles // lines))
         # A line's last tile steps back to end on its last pixel, and repeats a few results.
         first = T.Bind(tirx.Min(along * rows, frame.index(length - rows)))
         if by_row:
@@ -158,7 +166,10 @@ def emit_product(frame: Frame, routine: Product) -> None:
                     return words[tirx.truncdiv(starts[row], frame.index(4)) + tirx.truncdiv(depth, frame.index(4))]
                 return frame.load(1, starts[row] + depth * depth_stride, schedule.depth, 1, None)
 
-            sums.add(source, frame.address(2, [group, panel, tap * rounded_up(routine.depth, schedule.depth)]))
+            own, later = (
+                frame.address(2, [group, panel + on, tap * rounded_up(routine.depth, schedule.depth)]) for on in (0, 1)
+            )
+            sums.add(source, own, fetching(frame, routine, later, member, each) if schedule.block > 1 else None)
         # Through memory, so that the terms are compiled once and not for each vector of the panel.
         sums.spill(done := frame.local(rows * schedule.columns, sums.dtype), 0)
         with frame.loop(vectors_in(frame, routine, panel), rolled=True) as vector:

@@ -13,7 +13,7 @@ from tvm import tirx
 from tvm.tirx.script import builder as T
 
 from targets.compiler.emit.frame import LINE_BYTES, Frame, only_if
-from targets.compiler.emit.products import Sums, vectors_in
+from targets.compiler.emit.products import Sums, fetching, vectors_in
 from targets.compiler.emit.vectors import Expr, constant, like
 from targets.compiler.steps import Product
 from targets.compiler.views import rounded_up
@@ -70,21 +70,18 @@ class _Block:
     def multiply(self, panel: Expr) -> None:
         frame, routine, schedule, side = self.frame, self.routine, self.routine.schedule, self.form.points
         kinds, depth = len(self.form.filters), rounded_up(routine.depth, schedule.depth)
-        share = math.ceil(schedule.depth * schedule.columns / schedule.block)
         with frame.loop(side**2, rolled=True) as point:
             place = frame.unravel(point, (side, side))
             y, x = (tirx.Min(at, frame.index(kinds - 1)) for at in place)
             filters = T.Bind(frame.address(2, [0, panel, (y * kinds + x) * depth]))
             with frame.loop(self.strips, rolled=True) as strip:
                 start = T.Bind(point * self.in_plane + strip * (schedule.rows * self.depth))
-                ahead = T.Bind(filters + depth * schedule.columns + strip * (depth // schedule.depth * share))
                 self._fetch_ahead(panel, strip, place)
                 sums = Sums(frame, routine, schedule.rows)
                 sums.add(
                     lambda row, at: self.inputs[frame.span(start + row * self.depth + at, schedule.depth)],
                     filters,
-                    # Each strip fetches its share of the next point's filters, so that memory is never waited for.
-                    lambda step: frame.prefetch(2, ahead + step * share),
+                    fetching(frame, routine, filters + depth * schedule.columns, strip, schedule.block),
                 )
                 sums.spill(self.products, point * self.out_plane + strip * (schedule.rows * schedule.columns))
 
