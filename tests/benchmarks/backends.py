@@ -22,7 +22,7 @@ from workloads.models.store import runnable
 os.environ |= {"OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1"}  # both are read on import
 
 TUNED_TO = ("yolov5s-lite", "yolov5m", "yolo11n", "yolo11s", "resnet50")
-OTHERS = ("yolov8n", "yolov8m", "yolov9s", "yolov10s")
+OTHERS = ("yolov8n", "yolov8m", "yolov9s", "yolo12n", "yolov3-tiny")
 SIZES = ("320", "1024x768")
 
 
