@@ -90,7 +90,7 @@ def run(_, precisions=("fp32", "int8")):
         for name, size in ((name, size) for name in TUNED_TO + OTHERS for size in SIZES):
             # Each is timed on its second call in a row, when the others' threads have stopped spinning.
             calls = [call for call in rivals(name, size, precision, threads) for _ in range(2)]
-            turns = int(np.clip(4e10 / model_of(name).graph(size_of(size)).macs, 3, 15))
+            turns = int(np.clip(8e10 / model_of(name).graph(size_of(size)).macs, 7, 25))
             ours, *theirs = interleaved(calls, turns)[1::2]
             ratios.append(min(theirs) / ours)
             row(name + " *" * (name in OTHERS), size, *(1e3 * taken for taken in (ours, *theirs)), ratios[-1])
