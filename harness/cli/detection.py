@@ -89,7 +89,7 @@ def _show_counts(detections: Detections) -> None:
     rows = []
     for image, found in zip(detections.images, detections.found, strict=True):
         counts = Counter(detections.class_names[index] for index in found.boxes.classes)
-        listed = ", ".join(f"{count} {name}" for name, count in counts.most_common())
+        listed = ", ".join(f"{count} {'of class ' * name.isdigit()}{name}" for name, count in counts.most_common())
         rows.append([str(image), f"{len(found.plan)} × {size(found.plan.tile_wh)}", listed or "nothing"])
     show(Table(["Image", "Tiles", "Found"], rows), f"Run on {detections.backend}. --json lists the boxes.")
 

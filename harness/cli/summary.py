@@ -7,7 +7,7 @@ from dataclasses import replace
 from harness.grading import candidate_of, known, layers_of
 from harness.prediction import Prediction
 from reports.document import Block, Cell, Table
-from reports.wording import describe, number, ranged, size
+from reports.wording import counted, describe, number, ranged, size
 from targets.cost.inference import Inference
 from targets.cost.power import is_module
 from targets.cost.ranges import Range
@@ -86,14 +86,15 @@ def _placement(inference: Inference) -> Iterator[str]:
     spent: Counter[str] = Counter()
     for bound, ms in zip(inference.bounds(), inference.kernel_ms, strict=True):
         spent[bound] += ms
-    spent.update({"transfers": inference.transfer_ms, "waiting for the call": inference.call_ms})
+    spent["transfers"], spent["waiting for the call"] = inference.transfer_ms, inference.call_ms
+    spent["loading contexts" if inference.work.split else "loading the image"] = inference.loading_ms
     shares = {name: ms / spent.total() for name, ms in spent.most_common()}
     yield "Network  " + ", ".join(f"{share:.0%} {name}" for name, share in shares.items() if share > 0.005)
     if inference.fallback:
         operators = Counter(
             kernel.nodes[0].op for kernel, away in zip(inference.plan.kernels, inference.away, strict=True) if away
         )
-        yield f"Fallback {operators.total()} kernels on the {inference.fallback.unit_name}: " + ", ".join(
+        yield f"Fallback {counted(operators.total(), 'kernel')} on the {inference.fallback.unit_name}: " + ", ".join(
             f"{count} {name}" for name, count in operators.most_common()
         )
         yield (

@@ -39,7 +39,8 @@ class Inference:
     main_ms: float  # everything but the fallback's kernels
     fallback_ms: float
     call_ms: float  # of main_ms: a wait that holds no hardware
-    transfer_ms: float  # of main_ms: hand-overs, copies over a link and the loading of contexts
+    transfer_ms: float  # of main_ms: hand-overs to and from the fallback
+    loading_ms: float  # of main_ms: bringing in the image, and a dataflow chip's contexts
 
     @property
     def weights(self) -> Array:
@@ -163,7 +164,7 @@ def _kernel_ms(parts: Parts) -> Array:
 
 
 def _priced(work: Work, away_ms: Array, tariff: Tariff) -> Inference:
-    parts, away = tariff.charge(work, (*OF_KERNELS, "away", "hold", "wait")), work.plan.columns["away"]
+    parts, away = tariff.charge(work, (*OF_KERNELS, "away", "handover", "hold", "wait")), work.plan.columns["away"]
     possible_ms = np.empty((len(tariff.weights), len(away)))
     possible_ms[:, ~away] = here_ms = _kernel_ms(parts)
     there_ms: Amount = 0.0
@@ -171,13 +172,13 @@ def _priced(work: Work, away_ms: Array, tariff: Tariff) -> Inference:
         factor = parts["away"] / work.away_ms if work.away_ms and np.any(parts["away"]) else 1.0
         possible_ms[:, away] = away_ms = away_ms * np.where(work.plan.columns["decoding"][away], 1, factor)
         there_ms = away_ms.sum(-1, keepdims=True)
-    held_ms = here_ms.sum(-1, keepdims=True) + parts["hold"]
+    held_ms = here_ms.sum(-1, keepdims=True) + parts["handover"] + parts["hold"]
     if work.link_byte_ms:  # a pipeline's interval is at least the time that its link takes, each way at once
         held_ms = np.maximum(held_ms, max(work.copied_bytes) * work.link_byte_ms)
     main_ms, spread = held_ms * work.unit.in_flight + parts["wait"], 0.0
     if len(tariff.weights) > 1:
         logs = np.log(main_ms + there_ms)
         spread = _Z90 * math.sqrt(tariff.mean((logs - tariff.mean(logs)) ** 2))
-    times = (tariff.mean(ms) for ms in (main_ms, there_ms, main_ms - held_ms, parts["hold"]))
+    times = (tariff.mean(ms) for ms in (main_ms, there_ms, main_ms - held_ms, parts["handover"], parts["hold"]))
     evidence = evidence_for(work.engine, work.plan).widened(spread)
     return Inference(work, tariff, possible_ms, parts, spread, evidence, *times)

@@ -61,6 +61,7 @@ PARTS = {
     "Mish": {"Softplus", "Tanh", "Mul"},
     "Gelu": {"Div", "Erf", "Add", "Mul"},
     "LayerNormalization": {"ReduceMean", "Sub", "Pow", "Add", "Sqrt", "Div", "Mul"},
+    "Attention": {"MatMul", "Softmax"},
     "GlobalAveragePool": {"AveragePool"},
     "GlobalMaxPool": {"MaxPool"},
     "Relu": {"Clip"},

@@ -35,6 +35,8 @@ _PATTERNS: dict[str, list[tuple[str, Pattern]]] = {  # by their last operator
     ],
     "Div": [("HardSwish", ("Div", ("Mul", "x", _GATE), 6.0))],
     "Add": [("LayerNormalization", ("Add", ("Mul", _NORMAL, "weight"), "bias"))],
+    # PyTorch guards every attention against a row that is wholly masked, which no image gives.
+    "Where": [("Softmax", ("Where", ("IsNaN", ("Softmax", "x")), 0.0, ("Softmax", "x")))],
 }
 
 
@@ -88,10 +90,12 @@ class _Speller:
         node = self.maker.get(name)
         while node and (node.op == "Concat" or node.op in POINTWISE):
             node = next((self.maker[given] for given in node.inputs if given in self.maker), None)
+        if node and node.op == "Transpose":
+            return len(node.attributes.get("perm", ())) == 4
         return node is not None and node.op == "Conv" and len(node.attributes.get("kernel_shape", "hw")) == 2
 
     def joined(self, op: str, last: Node, bound: Bound) -> Node | None:
-        inputs, attributes = [bound["x"]], {}
+        inputs, attributes = [bound["x"]], bound[op].attributes if op in bound else {}
         if gate := bound.get("HardSigmoid"):
             slope, offset = gate.attributes.get("alpha", 0.2), gate.attributes.get("beta", 0.5)
             if not math.isclose(slope, 1 / 6, rel_tol=1e-3) or offset != 0.5:

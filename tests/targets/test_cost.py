@@ -72,6 +72,20 @@ def test_an_operator_that_leaves_the_npu_makes_three_partitions_and_two_transfer
     assert priced(graph, "orin-nx").partitions == 1
 
 
+def test_loading_contexts_is_not_blamed_on_the_fallback():
+    whole, split = (priced(network(name), "hailo-8") for name in ("yolov8n", "yolo11n"))
+    assert (whole.work.split, split.work.split) == (False, True)
+    assert split.transfer_ms < whole.transfer_ms  # its raw head has 11 classes, and not 80
+    assert split.loading_ms > 10 * split.transfer_ms
+
+
+def test_attention_runs_where_its_parts_do():
+    g = Graph()
+    x = g.conv("image", 3, 8)
+    graph = traced(g.model(g.conv(g("Attention", x, x, x), 8, 8), opset=23))
+    assert [priced(graph, chip).partitions for chip in ("hailo-8", "kv260")] == [1, 3]
+
+
 def test_a_new_term_is_one_function(monkeypatch, tmp_path):
     (tmp_path / "chip.toml").write_text(BY_HAND.partition("[units.npu.runtimes")[0])
     before = priced(one_layer(48), Engine.of(read_chip(tmp_path / "chip.toml"))).main_ms

@@ -160,9 +160,12 @@ def spelt_for(opset):
         x = g("Add", g("Mul", g("Div", centred, spread), np.ones(16)), np.zeros(16))
     x = g("MatMul", x, np.eye(16))
     x = g("Gelu", x) if opset >= 20 else g("Mul", g("Mul", x, g("Add", g("Erf", g("Div", x, 2**0.5)), 1.0)), 0.5)
-    x = g("Reshape", g.conv(g("Transpose", x, perm=[0, 3, 1, 2]), 16, 64), [1, 4, 16, -1])
+    x = g("Transpose", x, perm=[0, 3, 1, 2])
+    x = g("Mul", x, g("ReduceMean", x, [-1, -2]) if opset >= 18 else g("GlobalAveragePool", x))
+    x = g("Reshape", g.conv(x, 16, 64), [1, 4, 16, -1])
     if opset >= 13:
         x = g("Softmax", g("Transpose", x, perm=[0, 2, 1, 3]), axis=1)
+        x = g("Where", g("IsNaN", x), 0.0, x) if opset >= 18 else x
     else:
         x = g("Transpose", g("Softmax", g("Transpose", x, perm=[0, 3, 1, 2]), axis=3), perm=[0, 3, 2, 1])
     return g.model(g("Conv", x, np.arange(16.0).reshape(1, 16, 1, 1)), opset=opset)

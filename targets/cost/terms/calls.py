@@ -18,7 +18,7 @@ def fallback_factor(work: Work) -> Amount:
     return work.away_ms
 
 
-@term("hold", gpu=1, npu=1, dsp=1, dataflow=1)
+@term("handover", gpu=1, npu=1, dsp=1, dataflow=1)
 def handover_factor(work: Work) -> Amount:
     """Each change of unit, and each tensor that is read in one unit's format and written in the other's."""
     if not work.plan.fallback:

@@ -10,9 +10,10 @@ import numpy as np
 from targets.cost.work import Amount, Work
 from targets.graph.nodes import Array
 
-# Of each kernel: compute, memory, fixed. Of an inference: time on the fallback, time that holds the unit, and a wait
-# that holds nothing. `room` is no time, but the share of a dataflow chip that the network takes up.
-Part = Literal["compute", "memory", "fixed", "away", "hold", "wait", "room"]
+# Of each kernel: compute, memory, fixed. Of an inference: time on the fallback, handing work over to it, other time
+# that holds the unit, and a wait that holds nothing. `room` is no time, but the share of a dataflow chip that the
+# network takes up.
+Part = Literal["compute", "memory", "fixed", "away", "handover", "hold", "wait", "room"]
 OF_KERNELS: tuple[Part, ...] = ("compute", "memory", "fixed")
 Formula = Callable[[Work], Amount]
 
