@@ -134,7 +134,7 @@ def _show_inspection(found: Inspection) -> None:
         "Scale": card.scale != 1 and f"scenes are resized by {card.scale:g} first",
         "Trained at": card.gsd_m and f"{card.gsd_m:g} m a pixel",
         "Outputs": ", ".join(f"{name} {shape}" for name, shape in found.outputs.items()),
-        "Layout": card.layout and f"{card.layout}: {layout}",
+        "Layout": card.layout and f"{card.layout}: {layout}" + "; the boxes are oriented" * card.oriented,
         "Classes": some(card.class_names) or "not named",
     }
     blocks: list[Table | Items] = [Table(["Model", card.name], [[key, text] for key, text in facts.items() if text])]

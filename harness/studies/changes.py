@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from harness.jobs import Runner
 from harness.studies.details import resolutions
+from harness.studies.pricing import SEARCHED_BATCHES
 from harness.studies.scenes import SEARCHED_TILES
 from harness.studies.trial import Entry, Trial
 from reports.record import CAPACITY, KEEP_UP, REQUIREMENTS, Budget, Candidate, Check, Ledger
@@ -38,6 +39,8 @@ def ladders(trial: Trial, runner: Runner, first: bool) -> Iterator[Ladder]:
     if missed & _BY_WORK and not spec.variants:
         sizes = ((320, 320), (640, 640), *SEARCHED_TILES)
         yield [Change("", "tiles", [f"{width}x{height}" for width, height in sizes])]
+    if missed & _BY_WORK and not spec.batches and any(s.load().card.fixed_batch for s in trial.topic.subjects):
+        yield [Change("", "batches", batch) for batch in SEARCHED_BATCHES]
     if spec.mission:
         if missed & {"average_power_w", "radiator_m2"} and spec.mission.between_passes == "on":
             yield [Change("mission", "between_passes", "off")]

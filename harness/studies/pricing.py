@@ -17,6 +17,7 @@ from targets.chips.engine import Engine
 from workloads.detection.counts import count_work
 
 CANDIDATES = TypeAdapter(list[Candidate])
+SEARCHED_BATCHES = (1, 2, 4)
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,12 @@ class PriceJob:
         """Of those that fit the memory, the one whose interval ends lowest."""
         model = self.subject.load()
         tiles = count_work(model.card, self.scene.size_wh, self.scene.settings).tiles
+        unit, batches = self.engine(setting).unit, {min(batch, tiles) for batch in self.batches or SEARCHED_BATCHES}
+        groups_images = unit.kind == "dataflow" or unit.batch_align > 1  # whatever the file's own batch is
+        if model.card.fixed_batch and not (self.batches or groups_images):
+            batches = {model.card.fixed_batch}
         options = []
-        for batch in sorted({min(batch, tiles) for batch in self.batches}):
+        for batch in sorted(batches):
             counts = sorted({min(count, math.ceil(tiles / batch)) for count in self.instances})
             options += predict_each(Request(model, self.engine(setting), batch=batch, scene=self.scene), counts)
         return min(options, key=lambda option: (max(option.memory.high, self.memory_mb), option.latency.high))

@@ -25,6 +25,7 @@ _PHRASES = {
     "targets": "use {0.target}",
     "models": "train the lighter {0.model}",
     "tiles": "use tiles of {1}",
+    "batches": "export the model for batches of {0.batch}",
     "scene": "work on scenes of {1}",
     "scales": "resize each scene by {1}",
     "between_passes": "switch off between passes",

@@ -53,6 +53,8 @@ def _on_the_board(entry: Entry, checks: list[Check], verb: str) -> NextStep:
     else:
         blanks = ["latency_ms", *blanks]
         commands = [*_by_hand(entry, table, blanks), "# Time each row with the vendor's own tool."]
+    if entry.job.batches and entry.job.subject.load().card.fixed_batch not in (None, candidate.batch):
+        commands.insert(0, f"# First export the model for batches of {candidate.batch}.")
     commands += [f"# Fill in the table's {', '.join(blanks)}."] * bool(blanks)
     fitted = ["--target", _typed(hardware.source), *["--power-mode", mode] * bool(mode), "--out", _CHIP]
     commands += [shlex.join(["orbitbench", "calibrate", table, *fitted]), f"# Run the study with --target {_CHIP}."]

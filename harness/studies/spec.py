@@ -48,7 +48,7 @@ class WorkloadSpec(BaseModel):
     units: Several[str] = []
     precisions: Several[str] = []
     power_modes: Several[str] = []
-    batches: Several[Count] = [1, 2, 4]
+    batches: Several[Count] = []
     instances: Several[Count] = [1, 2]
     budget: Budget = Budget()
     mission: Mission | None = None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import onnx
 import pytest
+import tomli_w
 
 import harness
 from harness.studies import scoring
@@ -185,6 +186,29 @@ def test_an_uncertain_verdict_gives_commands_that_a_shell_reads_rightly(tmp_path
     assert decision.outcome == "too close"
     assert {tuple(words[1:3]) for words in timings} == {("measure", f"./{name}")}
     assert calibrating[1:7] == ["calibrate", timings[0][-1], "--target", "orin-nx", "--power-mode", "15W"]
+
+
+def test_a_file_is_judged_at_the_batch_that_it_runs_and_a_remedy_may_export_it_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = onnx.load(SAMPLE_PATH)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+    onnx.save(model, "one.onnx")
+    keys = ORIN | {"models": "one.onnx", "power_modes": "15W", "scene": 1200, "tiles": 128}
+    del keys["batches"]
+    own, four = (run(**keys, **given)[0].candidates[0] for given in ({}, {"batches": 4}))
+    assert (own.batch, four.batch) == (1, 4)
+    remedies = run(**keys, budget={"latency_ms": 1.01 * four.latency_ms.high})[1].decision.remedies
+    assert ["batches = 4"] in [[edit.line for edit in remedy.edits] for remedy in remedies]
+    (step,) = run(**keys | {"batches": 4}, budget={"latency_ms": four.latency_ms.value})[1].decision.next_steps
+    assert step.commands[0] == "# First export the model for batches of 4."
+    grouping = {"targets": "vck190", "units": "npu", "power_modes": "all"}
+    assert run(**keys | grouping)[0].candidates[0].batch == 4
+
+
+def test_the_terminal_says_what_would_settle_an_uncertain_verdict(command):
+    study = ORIN | {"mission": MISSION | {"objects_per_km2": 0.01}, "budget": {"downlink_gb_per_day": 1}}
+    Path("study.toml").write_text(tomli_w.dumps(study))
+    assert "`false_alarms_per_km2`" in command("report", "study.toml", status=1).out
 
 
 def test_the_runs_that_a_study_asks_for_settle_it_and_compare_follows_the_chip(command):
