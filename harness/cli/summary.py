@@ -86,8 +86,8 @@ def _placement(inference: Inference) -> Iterator[str]:
     spent: Counter[str] = Counter()
     for bound, ms in zip(inference.bounds(), inference.kernel_ms, strict=True):
         spent[bound] += ms
-    spent["transfers"], spent["waiting for the call"] = inference.transfer_ms, inference.call_ms
-    spent["loading contexts" if inference.work.split else "loading the image"] = inference.loading_ms
+    spent.update({"transfers": inference.transfer_ms, "waiting for the call": inference.call_ms})
+    spent.update({"loading contexts" if inference.work.split else "loading the image": inference.loading_ms})
     shares = {name: ms / spent.total() for name, ms in spent.most_common()}
     yield "Network  " + ", ".join(f"{share:.0%} {name}" for name, share in shares.items() if share > 0.005)
     if inference.fallback:
