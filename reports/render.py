@@ -3,7 +3,6 @@
 import base64
 import textwrap
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 from reports.chart import Chart
 from reports.document import Block, Cell, Fold, Heading, Items, PageBreak, Photo, Table, Text, as_text
@@ -137,9 +136,9 @@ def summary(results: Results, closing: list[Block]) -> str:
             table = requirement_table(results.candidates[decision.choice])
             parts += [(2, Text(workload.accuracy_unknown))] * bool(workload.accuracy_unknown)
             parts += [(3, table), *((5, text) for text in answer.runner_up(decision, chips))]
-            if decision.outcome in ("too close", "unknown"):
-                steps = (step.text for step in decision.next_steps if step.text != workload.accuracy_unknown)
-                parts += [(2, Text(text)) for text in islice(steps, 1)]
+            if decision.is_uncertain:
+                steps = [step.text for step in decision.next_steps if step.text != workload.accuracy_unknown]
+                parts += [(2, Text(text)) for text in steps[:1]]
             parts += [
                 (2 + 2 * bool(n), Text(f"To pass: {answer.remedy_text(r)}")) for n, r in enumerate(decision.remedies)
             ]

@@ -47,14 +47,18 @@ class PriceJob:
     def engine(self, setting: Setting) -> Engine:
         return Engine.of(self.hardware.chip, *setting)
 
+    def fixed_batch(self, setting: Setting) -> int | None:
+        """The only one at which the file runs there. Some units group images themselves, whatever the file says."""
+        unit = self.engine(setting).unit
+        return None if unit.kind == "dataflow" or unit.batch_align > 1 else self.subject.load().card.fixed_batch
+
     def best(self, setting: Setting) -> Prediction:
         """Of those that fit the memory, the one whose interval ends lowest."""
         model = self.subject.load()
         tiles = count_work(model.card, self.scene.size_wh, self.scene.settings).tiles
-        unit, batches = self.engine(setting).unit, {min(batch, tiles) for batch in self.batches or SEARCHED_BATCHES}
-        groups_images = unit.kind == "dataflow" or unit.batch_align > 1  # whatever the file's own batch is
-        if model.card.fixed_batch and not (self.batches or groups_images):
-            batches = {model.card.fixed_batch}
+        batches = {min(batch, tiles) for batch in self.batches or SEARCHED_BATCHES}
+        if not self.batches and (fixed := self.fixed_batch(setting)):
+            batches = {fixed}
         options = []
         for batch in sorted(batches):
             counts = sorted({min(count, math.ceil(tiles / batch)) for count in self.instances})

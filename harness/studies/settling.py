@@ -53,7 +53,7 @@ def _on_the_board(entry: Entry, checks: list[Check], verb: str) -> NextStep:
     else:
         blanks = ["latency_ms", *blanks]
         commands = [*_by_hand(entry, table, blanks), "# Time each row with the vendor's own tool."]
-    if entry.job.batches and entry.job.subject.load().card.fixed_batch not in (None, candidate.batch):
+    if entry.job.fixed_batch(entry.setting) not in (None, candidate.batch):
         commands.insert(0, f"# First export the model for batches of {candidate.batch}.")
     commands += [f"# Fill in the table's {', '.join(blanks)}."] * bool(blanks)
     fitted = ["--target", _typed(hardware.source), *["--power-mode", mode] * bool(mode), "--out", _CHIP]

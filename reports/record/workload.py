@@ -98,6 +98,10 @@ class Decision(Record):
     remedies: list[Remedy] = []  # smallest first
     next_steps: list[NextStep] = []
 
+    @property
+    def is_uncertain(self) -> bool:
+        return self.outcome in ("too close", "unknown")
+
 
 class Workload(Record):
     name: str

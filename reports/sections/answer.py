@@ -114,8 +114,7 @@ def what_next(workload: Workload, decision: Decision, chips: Chips) -> Iterator[
     elif decision.outcome == "pass":
         check = best.verdict.checks[0]
         yield Text(f"The tightest requirement is {check.requirement.label}, with {margin(check)}.")
-    steps = decision.next_steps
-    uncertain = decision.outcome in ("too close", "unknown")
+    steps, uncertain = decision.next_steps, decision.is_uncertain
     if steps and (uncertain or not decision.remedies):
         yield from _step(steps[0]) if uncertain else [Text(steps[0].text)]
     more: list[Block] = [block for step in steps[uncertain:] for block in _step(step)]

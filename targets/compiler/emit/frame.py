@@ -75,6 +75,11 @@ class Frame:
             )
         return index
 
+    def part_start(self, part: Expr, parts: int, total: int) -> Expr:
+        """Where a part begins, when parts differ by one at most. Split so, it suits a 32-bit index."""
+        least, spare = divmod(total, parts)
+        return part * least + tirx.truncdiv(part * spare, self.index(parts))
+
     @contextmanager
     def launch(self, blocks: Expr) -> Iterator[tuple[Expr, Expr]]:
         self.blocks = blocks

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -139,14 +139,13 @@ def emit_product(frame: Frame, routine: Product) -> None:
     blocks = math.ceil(tiles / schedule.block)
     each = math.ceil(tiles / blocks)
     words = frame.declare(1, "int32") if frame.isa.is_hexagon and schedule.depth > 1 else None
-    with ExitStack() as stack:
-        extents = [groups, blocks, math.ceil(channels / schedule.columns), each]
-        group, block, panel, member = stack.enter_context(frame.tasks(extents, serial=1))
-        # Blocks differ by one tile at most, so that the threads finish together.
-        least, spare = divmod(tiles, blocks)
-        start, stop = (at * least + tirx.truncdiv(at * spare, frame.index(blocks)) for at in (block, block + 1))
-        stack.enter_context(only_if(start + member < stop))
-        line, along = frame.unravel(start + member, (lines, tiles // lines))
+    extents = [groups, blocks, math.ceil(channels / schedule.columns), each]
+    start = partial(frame.part_start, parts=blocks, total=tiles)  # evenly, so that the threads finish together
+    with (
+        frame.tasks(extents, serial=1) as (group, block, panel, member),
+        only_if(start(block) + member < start(block + 1)),
+    ):
+        line, along = frame.unravel(start(block) + member, (lines, tiles // lines))
         # A line's last tile steps back to end on its last pixel, and repeats a few results.
         first = T.Bind(tirx.Min(along * rows, frame.index(length - rows)))
         if by_row:

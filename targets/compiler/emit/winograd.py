@@ -163,7 +163,7 @@ def emit_winograd(frame: Frame, routine: Product) -> None:
     blocks = min(strips, rounded_up(math.ceil(strips / schedule.block), frame.isa.cores // schedule.shares))
     panels = math.ceil(routine.shape[4] / schedule.columns) // schedule.shares
     with frame.tasks([schedule.shares, blocks]) as (share, index):
-        first, stop = (T.Bind(tirx.truncdiv((index + end) * strips, frame.index(blocks))) for end in (0, 1))
+        first, stop = (T.Bind(frame.part_start(index + end, blocks, strips)) for end in (0, 1))
         block = _Block(frame, routine, T.Bind(first * schedule.rows), T.Bind(stop - first))
         block.transform_inputs()
         block.note_corners()
